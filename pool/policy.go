@@ -44,6 +44,9 @@ func (p Policy) Validate() error {
 	return nil
 }
 
+// MarshalText returns the policy's name.
+func (p Policy) MarshalText() ([]byte, error) { return []byte(p.String()), p.Validate() }
+
 // UnmarshalText reads a policy's name, whatever its case and word separator.
 func (p *Policy) UnmarshalText(text []byte) error {
 	bare := strings.NewReplacer("_", "", "-", "", " ", "").Replace

@@ -85,11 +85,11 @@ func TestRewindForgetsWhatTheLogLost(t *testing.T) {
 	tracker.Add(&ten, 10, 3)
 	tracker.Add(&eleven, 11, 3)
 
-	tracker.Rewind(15, 3)
+	tracker.Rewind(15, 3, 0)
 	if got := tracker.Commit(); !reflect.DeepEqual(got, Commit{Offset: 10, Epoch: 3, Done: []Range{{12, 15}}, DoneEpoch: 3}) {
 		t.Errorf("above the pending offsets: %+v", got)
 	}
-	tracker.Rewind(11, 3)
+	tracker.Rewind(11, 3, 0)
 	tracker.Done(&ten)
 	tracker.Done(&eleven)
 	if got := tracker.Commit(); got.Offset != 11 || got.Done != nil {

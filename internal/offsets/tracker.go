@@ -99,7 +99,7 @@ func (t *Tracker) Done(e *Entry) {
 }
 
 // Rewind forgets all from offset on, because the log now holds other records there.
-func (t *Tracker) Rewind(offset int64, epoch int32) {
+func (t *Tracker) Rewind(offset int64, epoch int32, topicID uint32) {
 	for t.count > 0 && t.pending.prev.offset >= offset {
 		t.Done(t.pending.prev)
 	}
@@ -110,7 +110,7 @@ func (t *Tracker) Rewind(offset int64, epoch int32) {
 	if offset <= t.next {
 		t.next, t.epoch = offset, epoch
 	}
-	t.start.DoneEpoch = epoch
+	t.start.DoneEpoch, t.start.TopicID = epoch, topicID
 }
 
 // Lowest returns the lowest offset that is not known to be done.

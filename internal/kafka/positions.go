@@ -1,0 +1,183 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/listoffsets"
+)
+
+// Latest asks [Client.Offsets] for the last stable offset.
+const Latest = -1
+
+var errUnanswered = errors.New("the broker's reply left it out")
+
+// ByTopic groups items as Kafka's requests do: it calls topic once for each topic,
+// with what entry made of that topic's items.
+func ByTopic[Item, Entry, Topic any](items []Item, name func(Item) string, entry func(Item) Entry, topic func(string, []Entry) Topic) []Topic {
+	var names []string
+	entries := map[string][]Entry{}
+	for _, item := range items {
+		n := name(item)
+		if entries[n] == nil {
+			names = append(names, n)
+		}
+		entries[n] = append(entries[n], entry(item))
+	}
+	topics := make([]Topic, len(names))
+	for i, n := range names {
+		topics[i] = topic(n, entries[n])
+	}
+	return topics
+}
+
+func (c *Cursor) topic() string { return c.tp.Topic }
+
+// Offsets returns, for each partition, the first offset at or after a time in Unix
+// milliseconds (-1 if there is none), or its [Earliest] or [Latest] offset.
+func (c *Client) Offsets(ctx context.Context, topics Topics, partitions []TopicPartition, when int64) (map[TopicPartition]int64, error) {
+	byLeader := map[string][]*Cursor{}
+	for _, tp := range partitions {
+		leader := topics.Leader(tp)
+		if leader.Addr == "" {
+			return nil, fmt.Errorf("partition %s has no leader", tp)
+		}
+		byLeader[leader.Addr] = append(byLeader[leader.Addr], &Cursor{tp: tp, leader: leader})
+	}
+	offsets := map[TopicPartition]int64{}
+	var failures []error
+	for addr, cursors := range byLeader {
+		err := c.listOffsets(ctx, addr, cursors, when, func(cursor *Cursor, offset int64, err error) {
+			if offsets[cursor.tp] = offset; err != nil {
+				failures = append(failures, fmt.Errorf("partition %s: %w", cursor.tp, err))
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(failures) > 0 {
+		return nil, failures[0]
+	}
+	return offsets, nil
+}
+
+// listOffsets calls answer once for each cursor, unless the request fails.
+func (c *Client) listOffsets(ctx context.Context, addr string, cursors []*Cursor, when int64, answer func(*Cursor, int64, error)) error {
+	if len(cursors) == 0 {
+		return nil
+	}
+	reply, err := Call[listoffsets.Response](ctx, c, addr, &listoffsets.Request{
+		ReplicaID:      consumerReplica,
+		IsolationLevel: readCommitted,
+		Topics: ByTopic(cursors, (*Cursor).topic,
+			func(c *Cursor) listoffsets.RequestPartition {
+				return listoffsets.RequestPartition{Partition: c.tp.Partition, CurrentLeaderEpoch: c.leader.Epoch, Timestamp: when}
+			},
+			func(name string, partitions []listoffsets.RequestPartition) listoffsets.RequestTopic {
+				return listoffsets.RequestTopic{Topic: name, Partitions: partitions}
+			}),
+	})
+	if err != nil {
+		return err
+	}
+	unanswered := byPartition(cursors)
+	for _, topic := range reply.Topics {
+		for _, p := range topic.Partitions {
+			tp := TopicPartition{topic.Topic, p.Partition}
+			if cursor := unanswered[tp]; cursor != nil {
+				delete(unanswered, tp)
+				answer(cursor, p.Offset, topicError(p.ErrorCode, "Describe", tp.Topic))
+			}
+		}
+	}
+	for _, cursor := range unanswered {
+		answer(cursor, 0, errUnanswered)
+	}
+	return nil
+}
+
+// learnEnds keeps the lag of paused partitions true.
+func (l *lane) learnEnds(ctx context.Context) error {
+	return l.client.listOffsets(ctx, l.addr, l.watching, Latest, func(c *Cursor, end int64, err error) {
+		if c.heard = time.Now(); err == nil {
+			c.end.Store(end)
+		}
+	})
+}
+
+func (l *lane) findLogStarts(ctx context.Context, cursors []*Cursor) error {
+	// Only validation can tell a truncated log from an offset that was never in it.
+	cursors = slices.DeleteFunc(cursors, (*Cursor).needsValidation)
+	return l.client.listOffsets(ctx, l.addr, cursors, Earliest, func(c *Cursor, start int64, err error) {
+		if err != nil {
+			c.hold(err)
+			return
+		}
+		c.placeAt(start)
+	})
+}
+
+// These are OffsetForLeaderEpoch version 3, which kafka-go lacks.
+type (
+	epochRequest struct {
+		ReplicaID int32        `kafka:"min=v3,max=v3"`
+		Topics    []epochTopic `kafka:"min=v3,max=v3"`
+	}
+	epochTopic struct {
+		Name       string           `kafka:"min=v3,max=v3"`
+		Partitions []epochPartition `kafka:"min=v3,max=v3"`
+	}
+	epochPartition struct {
+		Partition, CurrentLeaderEpoch, LeaderEpoch int32 `kafka:"min=v3,max=v3"`
+	}
+	epochReply struct {
+		ThrottleTimeMs int32 `kafka:"min=v3,max=v3"`
+		Topics         []struct {
+			Name       string `kafka:"min=v3,max=v3"`
+			Partitions []struct {
+				ErrorCode              int16 `kafka:"min=v3,max=v3"`
+				Partition, LeaderEpoch int32 `kafka:"min=v3,max=v3"`
+				EndOffset              int64 `kafka:"min=v3,max=v3"`
+			} `kafka:"min=v3,max=v3"`
+		} `kafka:"min=v3,max=v3"`
+	}
+)
+
+func (*epochRequest) ApiKey() protocol.ApiKey { return protocol.OffsetForLeaderEpoch } //nolint:revive // kafka-go's name
+
+func init() { protocol.Register(new(epochRequest), new(epochRequest)) }
+
+// validate checks that the leader's log still holds what the cursors have read.
+func (l *lane) validate(ctx context.Context, cursors []*Cursor) error {
+	if len(cursors) == 0 {
+		return nil
+	}
+	reply, err := Call[epochReply](ctx, l.client, l.addr, &epochRequest{
+		ReplicaID: consumerReplica,
+		Topics: ByTopic(cursors, (*Cursor).topic,
+			func(c *Cursor) epochPartition { return epochPartition{c.tp.Partition, c.leader.Epoch, c.Seen.Epoch} },
+			func(name string, partitions []epochPartition) epochTopic { return epochTopic{name, partitions} }),
+	})
+	if err != nil {
+		return err
+	}
+	index := byPartition(cursors)
+	for _, topic := range reply.Topics {
+		for _, p := range topic.Partitions {
+			c := index[TopicPartition{topic.Name, p.Partition}]
+			switch err := topicError(p.ErrorCode, "Describe", topic.Name); {
+			case c == nil:
+			case err != nil:
+				c.hold(err)
+			default:
+				c.validate(Position{p.EndOffset, p.LeaderEpoch})
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go/compress"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/produce"
+
+	"sluice.example/sluice/internal/retry"
+)
+
+const (
+	allReplicas = -1
+	// replicationTimeout leaves the broker time to say that it ran out.
+	replicationTimeout = requestTimeout / 2
+)
+
+// Produce appends one batch to a partition, and returns once all its in-sync
+// replicas have it. After an error the batch may or may not be there.
+func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, codec compress.Compression, records []protocol.Record) error {
+	if leader.Addr == "" {
+		return fmt.Errorf("partition %s has no leader", tp)
+	}
+	reply, err := Call[produce.Response](ctx, c, leader.Addr, &produce.Request{
+		Acks:    allReplicas,
+		Timeout: int32(replicationTimeout.Milliseconds()),
+		Topics: []produce.RequestTopic{{Topic: tp.Topic, Partitions: []produce.RequestPartition{{
+			Partition: tp.Partition,
+			RecordSet: protocol.RecordSet{Version: 2, Attributes: protocol.Attributes(codec), Records: protocol.NewRecordReader(records...)},
+		}}}},
+	})
+	if err != nil {
+		return err
+	}
+	if reply.ThrottleTimeMs > 0 {
+		retry.Sleep(ctx, time.Duration(reply.ThrottleTimeMs)*time.Millisecond)
+	}
+	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
+		return errUnanswered
+	}
+	return topicError(reply.Topics[0].Partitions[0].ErrorCode, "Write", tp.Topic)
+}
