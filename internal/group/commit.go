@@ -1,0 +1,171 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/offsetcommit"
+	"go.uber.org/zap"
+
+	"sluice.example/sluice/internal/kafka"
+	"sluice.example/sluice/internal/offsets"
+	"sluice.example/sluice/internal/retry"
+)
+
+// A storedCommit is a commit as the broker holds it.
+type storedCommit struct {
+	offset   int64
+	metadata string
+}
+
+// A proposal is a commit on its way to the broker.
+type proposal struct {
+	tp     kafka.TopicPartition
+	commit offsets.Commit
+	claim  *claim // nil for a partition that has not started
+	final  bool
+
+	storedCommit
+	err error
+}
+
+func (s *session) commitLoop() {
+	ctx := s.lease.ctx
+	var pacer retry.Pacer
+	wait := s.config.CommitInterval
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.commitNow:
+		case <-time.After(wait):
+		}
+		switch err := s.commit(ctx); {
+		case err == nil || ctx.Err() != nil:
+			pacer.Succeed()
+			wait = s.config.CommitInterval
+		case errors.Is(err, kafkago.RebalanceInProgress), errors.Is(err, kafkago.IllegalGeneration):
+			wait = 50 * time.Millisecond // it will do in the next generation
+		default:
+			wait = pacer.Fail(s.log, "cannot commit; retrying", err)
+		}
+	}
+}
+
+// commit stores the progress that has changed, and releases the partitions whose
+// final progress is stored.
+func (s *session) commit(ctx context.Context) error {
+	select {
+	case s.committing <- struct{}{}:
+		defer func() { <-s.committing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
+	var all, changed []*proposal
+	s.mu.Lock()
+	for tp, c := range s.claims {
+		commit, final := c.work.Progress()
+		all = append(all, &proposal{tp: tp, commit: commit, claim: c, final: final})
+	}
+	s.mu.Unlock()
+	for _, p := range all {
+		p.storedCommit = storedCommit{p.commit.Offset, p.commit.Metadata(s.metadataLimit)}
+		if p.offset >= 0 && p.storedCommit != p.claim.stored {
+			changed = append(changed, p)
+		}
+	}
+
+	err := s.send(ctx, changed)
+	var done []kafka.TopicPartition
+	for _, p := range all {
+		if p.err == nil {
+			p.claim.stored = p.storedCommit
+		}
+		// A deleted topic has no progress to keep.
+		if p.final && (p.err == nil || errors.Is(p.err, kafkago.UnknownTopicOrPartition)) {
+			done = append(done, p.tp)
+		}
+	}
+	s.release(done)
+	return err
+}
+
+// send sets the err of each proposal and returns one of them. The caller holds committing.
+func (s *session) send(ctx context.Context, proposals []*proposal) (failure error) {
+	if len(proposals) == 0 {
+		return nil
+	}
+	s.mu.Lock()
+	as, round := s.identity, s.round
+	s.mu.Unlock()
+
+	codes, err := s.exchange(ctx, as, proposals)
+	for _, p := range proposals {
+		code, answered := codes[p.tp]
+		switch {
+		case err != nil:
+			p.err = err
+		case !answered:
+			p.err = errors.New("the broker's reply left it out")
+		case kafkago.Error(code) == kafkago.TopicAuthorizationFailed:
+			p.err = kafka.Denied("Read", "topic", p.tp.Topic)
+		default:
+			p.err = s.coordinator.explain(code)
+		}
+		if errors.Is(p.err, kafkago.OffsetMetadataTooLarge) && len(p.metadata)/2 < s.metadataLimit {
+			s.metadataLimit = len(p.metadata) / 2
+			s.log.Warn("the broker's offset.metadata.max.bytes is below 4096; a restart may repeat more messages",
+				zap.Int("limit_now_assumed", s.metadataLimit))
+		}
+		if p.err != nil {
+			failure = fmt.Errorf("committing %s: %w", p.tp, p.err)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heed(failure, round)
+	return failure
+}
+
+func (s *session) exchange(ctx context.Context, as identity, proposals []*proposal) (map[kafka.TopicPartition]int16, error) {
+	if s.lease.Check(time.Now()); s.lease.ctx.Err() != nil {
+		return nil, context.Cause(s.lease.ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.config.SessionTimeout/2)
+	defer cancel()
+
+	codes := map[kafka.TopicPartition]int16{}
+	// An error that concerns the whole group stands in every partition.
+	collect := func(reply *offsetcommit.Response) (worst int16) {
+		for _, topic := range reply.Topics {
+			for _, p := range topic.Partitions {
+				codes[kafka.TopicPartition{Topic: topic.Name, Partition: p.PartitionIndex}] = p.ErrorCode
+				worst = max(worst, p.ErrorCode)
+			}
+		}
+		return worst
+	}
+	reply, err := call(ctx, s.coordinator, collect, &offsetcommit.Request{
+		GroupID: s.config.Group, GenerationID: as.generation,
+		MemberID: as.memberID, GroupInstanceID: s.config.InstanceID,
+		Topics: kafka.ByTopic(proposals,
+			func(p *proposal) string { return p.tp.Topic },
+			func(p *proposal) offsetcommit.RequestPartition {
+				return offsetcommit.RequestPartition{
+					PartitionIndex: p.tp.Partition, CommittedOffset: p.offset,
+					CommittedLeaderEpoch: p.commit.Epoch, CommittedMetadata: p.metadata,
+				}
+			},
+			func(name string, partitions []offsetcommit.RequestPartition) offsetcommit.RequestTopic {
+				return offsetcommit.RequestTopic{Name: name, Partitions: partitions}
+			}),
+	})
+	if reply == nil {
+		return nil, err
+	}
+	return codes, nil
+}
