@@ -1,0 +1,135 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// ErrUnfinished is returned by [Consumer.Run] when handlers were cancelled or the
+// last commit failed. Nothing is lost, but some messages will come again.
+var ErrUnfinished = errors.New("the drain was cut short")
+
+// reserve is the end of the grace period that is kept for stopping. It is spent in
+// tenths: three on cancelled handlers and dead letters, four on the commit, one on
+// leaving, and the rest is for the process to exit in.
+func (c *Consumer) reserve() time.Duration { return min(5*time.Second, c.config.Grace/5) }
+
+func (c *Consumer) warnOfLongTimeouts() {
+	for _, r := range c.runners {
+		if drain := c.config.Grace - c.reserve(); r.route.Timeout > drain {
+			r.log.Warn("handler.timeout is longer than the drain, so a stop may cancel handlers: raise shutdown.grace",
+				zap.Duration("timeout", r.route.Timeout), zap.Duration("drain", drain))
+		}
+	}
+}
+
+// drain is the whole shutdown, in order. Fetching has already stopped.
+func (c *Consumer) drain(endMembership func() error) error {
+	working, tenth := c.config.Grace-c.reserve(), c.reserve()/10
+	cancelAt := time.Now().Add(working)
+	c.log.Info("draining", zap.Duration("grace", c.config.Grace))
+
+	c.member.Drain()
+	for _, r := range c.runners {
+		r.lock().drain()
+		r.dispatchAndUnlock()
+		lastStart := time.AfterFunc(working-r.route.Timeout, r.recallAll)
+		defer lastStart.Stop()
+	}
+
+	var unfinished []error
+	if !c.awaitIdle(c.hurry, cancelAt) {
+		c.log.Warn("cancelling what still runs")
+		cancelAt = time.Now()
+		for _, r := range c.runners {
+			r.cancelHandlers()
+		}
+		if !c.awaitIdle(context.Background(), cancelAt.Add(3*tenth)) {
+			unfinished = append(unfinished, errors.New("a handler did not return or a dead letter was not written"))
+		}
+	}
+	for _, r := range c.runners {
+		if r.lock().cutShort {
+			unfinished = append(unfinished, fmt.Errorf("handlers of route %q were cancelled", r.route.Name))
+		}
+		r.unlock()
+	}
+
+	committing, cancel := context.WithDeadline(context.Background(), cancelAt.Add(7*tenth))
+	defer cancel()
+	defer context.AfterFunc(c.hurry, func() { time.AfterFunc(7*tenth, cancel) })()
+	if err := c.member.Commit(committing); err != nil {
+		unfinished = append(unfinished, fmt.Errorf("the last commit failed: %w", err))
+	}
+
+	if err := endMembership(); err != nil {
+		return err
+	}
+	// Leaving only spares the others a wait, so it does not get long.
+	leaving, cancel := context.WithTimeout(context.Background(), min(time.Until(cancelAt)+8*tenth, 2*time.Second))
+	defer cancel()
+	if err := c.member.Leave(leaving); err != nil {
+		c.log.Warn("could not leave the group; it will notice within the session timeout", zap.Error(err))
+	}
+	c.closePools()
+
+	if len(unfinished) > 0 {
+		return fmt.Errorf("%w: %w", ErrUnfinished, errors.Join(unfinished...))
+	}
+	c.log.Info("drained")
+	return nil
+}
+
+// awaitIdle reports whether every route ran out of tasks and letters in time.
+func (c *Consumer) awaitIdle(ctx context.Context, deadline time.Time) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for _, r := range c.runners {
+		for !r.isIdle() {
+			select {
+			case <-r.idle:
+			case <-ctx.Done():
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// closePools gives the workers a moment to retire. A Go handler that ignores its
+// context is left behind.
+func (c *Consumer) closePools() {
+	ctx, cancel := context.WithTimeout(context.Background(), c.reserve()/20)
+	defer cancel()
+	for _, r := range c.runners {
+		r.lock().drain()
+		r.timer.Stop()
+		r.unlock()
+		r.pool.Shutdown()
+		r.caller.Shutdown()
+		_, _ = r.pool.Await(ctx), r.caller.Await(ctx)
+	}
+}
+
+func (r *runner) isIdle() bool {
+	d := r.lock()
+	defer r.unlock()
+	return d.busy == 0
+}
+
+func (r *runner) recallAll() {
+	r.lock().recall(anyTask)
+	r.dispatchAndUnlock()
+}
+
+func (r *runner) cancelHandlers() {
+	r.lock().recall(anyTask)
+	if r.scope != nil {
+		r.scope.cancel()
+	}
+	r.dispatchAndUnlock()
+}

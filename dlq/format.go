@@ -1,0 +1,108 @@
+// Package dlq keeps dead letters in a Kafka topic: their format, the writer, and
+// listing and replaying them.
+package dlq
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+
+	"sluice.example/sluice/consumer"
+)
+
+// Version 1 of a letter, a stored format, is the message's key, value and headers,
+// followed by these headers. All are text.
+const (
+	versionHeader   = "sluice.version"
+	topicHeader     = "sluice.topic"
+	partitionHeader = "sluice.partition"
+	offsetHeader    = "sluice.offset"
+	timestampHeader = "sluice.timestamp" // the source's, in Unix milliseconds
+	groupHeader     = "sluice.group"
+	routeHeader     = "sluice.route"
+	reasonHeader    = "sluice.reason"
+	attemptsHeader  = "sluice.attempts"
+	errorHeader     = "sluice.error"
+
+	version       = "1"
+	maxErrorBytes = 1024
+)
+
+var headerNames = []string{
+	versionHeader, topicHeader, partitionHeader, offsetHeader, timestampHeader,
+	groupHeader, routeHeader, reasonHeader, attemptsHeader, errorHeader,
+}
+
+// ErrNotALetter is returned by [Parse] for a record without a letter's headers.
+var ErrNotALetter = errors.New("not a dead letter of format version " + version)
+
+// Parse reads a record of a dead-letter topic. The letter's Message is the original
+// one, marked as a replay; the record's own timestamp is when it failed.
+func Parse(record *consumer.Message) (consumer.Letter, error) {
+	// The last of each name is the letter's. An earlier one is the message's own.
+	values := make(map[string]string, len(headerNames))
+	original := *record
+	original.Headers = nil
+	for _, h := range slices.Backward(record.Headers) {
+		if _, seen := values[h.Key]; !seen && slices.Contains(headerNames, h.Key) {
+			values[h.Key] = string(h.Value)
+		} else {
+			original.Headers = append(original.Headers, h)
+		}
+	}
+	slices.Reverse(original.Headers)
+
+	valid := values[versionHeader] == version && len(values) == len(headerNames)
+	number := func(name string, bits int) int64 {
+		n, err := strconv.ParseInt(values[name], 10, bits)
+		valid = valid && err == nil
+		return n
+	}
+	original.Topic, original.Partition = values[topicHeader], int32(number(partitionHeader, 32))
+	original.Offset, original.Timestamp = number(offsetHeader, 64), time.UnixMilli(number(timestampHeader, 64))
+	original.Replay = true
+	attempts := int(number(attemptsHeader, 32))
+	if !valid {
+		return consumer.Letter{}, ErrNotALetter
+	}
+	return consumer.Letter{
+		Message: &original, Group: values[groupHeader], Route: values[routeHeader],
+		Reason: consumer.Reason(values[reasonHeader]), Attempts: attempts, Err: errors.New(values[errorHeader]),
+	}, nil
+}
+
+// encode makes a letter's record. A message that is itself a letter keeps its
+// origin, and has the rest replaced.
+func encode(letter consumer.Letter, failedAt time.Time) protocol.Record {
+	m := letter.Message
+	if len(m.Headers) >= len(headerNames) {
+		if earlier, err := Parse(m); err == nil {
+			m = earlier.Message
+		}
+	}
+	headers := make([]protocol.Header, 0, len(m.Headers)+len(headerNames))
+	for _, h := range m.Headers {
+		headers = append(headers, protocol.Header(h))
+	}
+	text := make([]byte, 0, 192)
+	for i, value := range [...]string{
+		version, m.Topic, strconv.Itoa(int(m.Partition)), strconv.FormatInt(m.Offset, 10), strconv.FormatInt(m.Timestamp.UnixMilli(), 10),
+		letter.Group, letter.Route, string(letter.Reason), strconv.Itoa(letter.Attempts), errorText(letter.Err),
+	} {
+		text = append(text[len(text):], value...)
+		headers = append(headers, protocol.Header{Key: headerNames[i], Value: text})
+	}
+	return protocol.Record{Time: failedAt, Key: protocol.NewBytes(m.Key), Value: protocol.NewBytes(m.Value), Headers: headers}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	text := strings.ToValidUTF8(err.Error(), "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "") // without a rune cut in two
+}

@@ -1,0 +1,88 @@
+package dlq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"go.uber.org/zap"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/kafka"
+)
+
+// A Writer is the [consumer.DeadLetterWriter] for a Kafka topic. It writes in
+// compressed batches, waits for all replicas, and retries for as long as it takes.
+type Writer struct {
+	client *kafka.Client
+	topic  string
+	log    *zap.Logger
+
+	ctx    context.Context // ends on Close
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+	known  atomic.Pointer[kafka.Topics]
+	errors atomic.Uint64
+
+	// Open sets these.
+	partitions []int    // 0 to n-1, as the balancer takes them
+	queues     []*queue // by partition
+}
+
+// NewWriter returns a Writer for one route. The log may be nil.
+func NewWriter(cluster consumer.Cluster, topic string, log *zap.Logger) *Writer {
+	if log == nil {
+		log = zap.NewNop()
+	}
+	w := &Writer{client: kafka.NewClient(kafka.Config(cluster)), topic: topic, log: log.With(zap.String("dlq", topic))}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	return w
+}
+
+// Open creates the topic if it is missing, with room for the records of the sources.
+func (w *Writer) Open(ctx context.Context, sources []string) error {
+	if slices.Contains(sources, w.topic) {
+		return fmt.Errorf("dead-letter topic %q is also a source of its route, so letters would come back", w.topic)
+	}
+	topics, err := w.ensureTopic(ctx, sources)
+	if err != nil {
+		return fmt.Errorf("dead-letter topic %q: %w", w.topic, err)
+	}
+	w.known.Store(&topics)
+	for partition := range topics[w.topic].Leaders {
+		tp := kafka.TopicPartition{Topic: w.topic, Partition: int32(partition)}
+		w.partitions = append(w.partitions, partition)
+		w.queues = append(w.queues, &queue{Writer: w, tp: tp, refused: &queue{Writer: w, tp: tp}})
+	}
+	return nil
+}
+
+// Write implements [consumer.DeadLetterWriter].
+func (w *Writer) Write(ctx context.Context, letter consumer.Letter, done func(error)) {
+	m := letter.Message
+	partition := int(m.Partition) % len(w.queues)
+	if m.Key != nil {
+		partition = kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: m.Key}, w.partitions...)
+	}
+	w.queues[partition].add(&pending{Letter: letter, ctx: ctx, done: done, failedAt: time.Now()})
+}
+
+// Errors returns how many writes have failed.
+func (w *Writer) Errors() uint64 { return w.errors.Load() }
+
+// Close gives up on the letters that are not yet written.
+func (w *Writer) Close() {
+	w.cancel()
+	w.wg.Wait()
+	w.client.Close()
+}
+
+func (w *Writer) refresh() {
+	if topics, err := w.client.Describe(w.ctx, []string{w.topic}); err == nil {
+		w.known.Store(&topics)
+	}
+}
