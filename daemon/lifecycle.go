@@ -1,0 +1,101 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"sluice.example/sluice/consumer"
+)
+
+// A job works until stop ends and then drains, in haste once hurry has ended too.
+type job func(stop, hurry context.Context) error
+
+// live is the life of a command that runs handlers: it opens what they need, runs
+// the job until a signal, and closes it all within the grace period.
+func (p Program) live(ctx context.Context, w *wiring, work job) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	defer signal.Stop(signals)
+	stop, stopNow := context.WithCancel(ctx)
+	defer stopNow()
+	hurry, hurryNow := context.WithCancel(context.WithoutCancel(ctx))
+	defer hurryNow()
+	closing, endClosing := context.WithCancel(context.WithoutCancel(ctx))
+	defer endClosing()
+
+	result := make(chan error, 1)
+	go func() {
+		if p.Open != nil {
+			if err := p.Open(stop); err != nil {
+				result <- fmt.Errorf("opening the program's resources: %w", err)
+				return
+			}
+		}
+		err := work(stop, hurry)
+		stopNow()
+		result <- errors.Join(err, p.close(closing, w))
+	}()
+
+	select {
+	case err := <-result:
+		return err
+	case <-stop.Done():
+	case <-signals:
+		stopNow()
+	}
+	// The drain keeps to the grace period by itself. This is for what it cannot
+	// know of, such as a Close that hangs or a log that nobody reads.
+	margin := min(w.consumer.Grace/100, 250*time.Millisecond)
+	defer time.AfterFunc(w.consumer.Grace-2*margin, endClosing).Stop()
+	overdue := time.After(w.consumer.Grace - margin)
+	for {
+		select {
+		case err := <-result:
+			return err
+		case <-signals:
+			hurryNow()
+			time.AfterFunc(time.Second, endClosing)
+		case <-overdue:
+			return fmt.Errorf("%w: the grace period ran out", consumer.ErrUnfinished)
+		}
+	}
+}
+
+func (p Program) close(ctx context.Context, w *wiring) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, h := range w.outside {
+		wg.Go(func() { h.Close(ctx) })
+	}
+	if p.Close != nil {
+		if err := p.Close(ctx); err != nil {
+			return fmt.Errorf("closing the program's resources: %w", err)
+		}
+	}
+	return nil
+}
+
+// logged puts a command's last error in the log, unless the log is stuck.
+func logged(log *zap.Logger, err error) error {
+	if err == nil {
+		return nil
+	}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		log.Error("exiting", zap.Error(err))
+	}()
+	select {
+	case <-written:
+	case <-time.After(100 * time.Millisecond):
+	}
+	return loggedError{err}
+}

@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/dlq"
+	"sluice.example/sluice/internal/config"
+	"sluice.example/sluice/internal/handler"
+)
+
+// An outsideHandler runs beyond the daemon's process.
+type outsideHandler interface {
+	Handle(context.Context, *consumer.Message) error
+	HandleBatch(context.Context, []*consumer.Message) error
+	Reach(context.Context) error
+	Close(context.Context)
+}
+
+// A wiring is the settings turned into parts, none of which has started.
+type wiring struct {
+	settings *config.Settings
+	consumer consumer.Config
+	log      *zap.Logger
+	level    zap.AtomicLevel
+
+	// By route name.
+	outside map[string]outsideHandler
+	writers map[string]*dlq.Writer
+}
+
+func (p Program) wire(settings *config.Settings, log *zap.Logger, level zap.AtomicLevel) (*wiring, error) {
+	cluster, err := settings.Kafka.Cluster()
+	if err != nil {
+		return nil, usageError{err}
+	}
+	w := &wiring{
+		settings: settings, consumer: settings.Consumer(cluster), log: log, level: level,
+		outside: map[string]outsideHandler{}, writers: map[string]*dlq.Writer{},
+	}
+	w.consumer.Log = log
+	for i, r := range settings.Routes {
+		route, log := &w.consumer.Routes[i], log.With(zap.String("route", r.Name))
+		w.writers[r.Name] = dlq.NewWriter(cluster, r.DLQ.Topic, log)
+		route.DeadLetters = w.writers[r.Name]
+
+		route.Handler, route.BatchHandler = p.Handlers[r.Name], p.BatchHandlers[r.Name]
+		switch exec := r.Handler.Exec; {
+		case r.Handler.HTTP.URL != "":
+			if w.outside[r.Name], err = r.Handler.HTTP.New(); err != nil {
+				return nil, usageError{err}
+			}
+		case len(exec.Command) > 0:
+			w.outside[r.Name] = handler.NewExec(handler.ExecConfig{
+				Command: exec.Command, Env: exec.Env, PerMessage: exec.PerMessage, Limits: route.Pool,
+			}, log)
+		}
+		if h := w.outside[r.Name]; h != nil {
+			route.Handler, route.BatchHandler = h.Handle, h.HandleBatch
+		}
+		if route.Batch.Size > 1 {
+			route.Handler = nil
+		} else if route.Handler != nil {
+			route.BatchHandler = nil
+		}
+	}
+	return w, nil
+}
+
+// prepare is how each command that needs more than the settings begins.
+func (p Program) prepare(cmd *cobra.Command, args []string) (*wiring, error) {
+	settings, err := p.load(cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	log, level := newLogger(settings.Log, cmd.ErrOrStderr())
+	return p.wire(settings, log, level)
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/handler"
+	"sluice.example/sluice/internal/kafka"
+	"sluice.example/sluice/pool"
+)
+
+// Consumer returns the settings for package consumer. Its routes, which are in
+// the same order, lack their handlers and dead-letter writers.
+func (s *Settings) Consumer(cluster consumer.Cluster) consumer.Config {
+	cluster.Brokers = s.Kafka.Brokers
+	config := consumer.Config{
+		Cluster: cluster, Group: s.Kafka.Group, InstanceID: s.Kafka.InstanceID, StartAtLatest: s.Kafka.StartFrom == "latest",
+		SessionTimeout: s.Kafka.SessionTimeout, CommitInterval: s.Kafka.CommitInterval, Grace: s.Shutdown.Grace,
+	}
+	for _, r := range s.Routes {
+		config.Routes = append(config.Routes, consumer.Route{
+			Name: r.Name, Topics: r.Topics, Batch: consumer.Batch(r.Handler.Batch), Timeout: r.Handler.Timeout,
+			Ordering: r.Ordering, Buffer: int(r.Buffer), Capacity: r.Capacity(), Retry: consumer.Retry(r.Retry),
+		})
+	}
+	return config
+}
+
+// Capacity returns the settings that can change while the daemon runs.
+func (w *Work) Capacity() consumer.Capacity {
+	return consumer.Capacity{
+		Pool:   pool.Limits{Core: w.Pool.Core, Max: w.Pool.Max, Queue: w.Pool.Queue, KeepAlive: w.Pool.KeepAlive},
+		Policy: w.Pool.Policy, AbortAfter: w.Pool.AbortAfter, Adaptive: w.Pool.Adaptive, RateLimit: w.RateLimit,
+	}
+}
+
+// Cluster reads the certificates, and checks that the secrets can be read.
+func (k *Kafka) Cluster() (consumer.Cluster, error) {
+	cluster := consumer.Cluster{Brokers: k.Brokers}
+	var tlsErr error
+	if k.TLS.Enabled {
+		cluster.TLS, tlsErr = k.TLS.load("kafka.tls")
+	} else if k.TLS.TLSFiles != (TLSFiles{}) {
+		tlsErr = errors.New("kafka.tls has files but is not enabled: set kafka.tls.enabled to true")
+	}
+
+	login := k.SASL
+	saslErr := login.validate()
+	if login.Mechanism != "" && saslErr == nil {
+		secret := func() (string, error) { return string(login.Password), nil }
+		if file := cmp.Or(login.PasswordFile, login.TokenFile); file != "" {
+			secret = func() (string, error) { return readSecret(file) }
+		}
+		if _, err := secret(); err != nil {
+			saslErr = fmt.Errorf("kafka.sasl: %w", err)
+		}
+		cluster.SASL = kafka.Login{Mechanism: login.Mechanism, Username: login.Username, Secret: secret}
+	}
+	return cluster, errors.Join(tlsErr, saslErr)
+}
+
+// readSecret leaves out what an editor adds to a file.
+func readSecret(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	secret := strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n")
+	if err == nil && secret == "" {
+		err = fmt.Errorf("%s is empty", path)
+	}
+	return secret, err
+}
+
+func (f TLSFiles) load(section string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if f.CAFile != "" {
+		pem, err := os.ReadFile(f.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("%s.ca_file: %w", section, err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s.ca_file: %s holds no PEM certificate", section, f.CAFile)
+		}
+	}
+	if f.CertFile == "" && f.KeyFile == "" {
+		return config, nil
+	}
+	// It is read for each connection, so that a renewed certificate is picked up.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		certificate, err := tls.LoadX509KeyPair(f.CertFile, f.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("%[1]s.cert_file and %[1]s.key_file: %w", section, err)
+		}
+		return &certificate, nil
+	}
+	_, err := config.GetClientCertificate(nil)
+	return config, err
+}
+
+// New returns the handler that the section describes.
+func (h HTTP) New() (*handler.HTTP, error) {
+	secure, err := h.TLS.load("handler.http.tls")
+	faults := []error{err}
+	if !httpguts.ValidHeaderFieldValue(h.ContentType) {
+		faults = append(faults, errors.New("handler.http.content_type holds a control character"))
+	}
+	config := handler.HTTPConfig{URL: string(h.URL), ContentType: h.ContentType, TLS: secure}
+	for i, header := range h.Headers {
+		value, err := header.source()
+		if err != nil {
+			faults = append(faults, fmt.Errorf("handler.http.headers: item %d: %w", i+1, err))
+		}
+		config.Headers = append(config.Headers, handler.HTTPHeader{Name: header.Name, Value: value})
+	}
+	endpoint, err := handler.NewHTTP(config)
+	if err != nil {
+		faults = append(faults, fmt.Errorf("%s: %w", urlKey, err))
+	}
+	return endpoint, errors.Join(faults...)
+}
+
+var framingHeaders = []string{"content-length", "transfer-encoding", "trailer", "expect", "upgrade"}
+
+// source returns a function for the header's current value.
+func (h Header) source() (func() string, error) {
+	read := func() (value string, err error) {
+		switch {
+		case h.ValueFile != "":
+			value, err = readSecret(h.ValueFile)
+		case h.ValueEnv != "":
+			if value = os.Getenv(h.ValueEnv); value == "" {
+				err = fmt.Errorf("the variable %s is not set", h.ValueEnv)
+			}
+		default:
+			value = string(h.Value)
+		}
+		if value = strings.TrimSpace(value); !httpguts.ValidHeaderFieldValue(value) {
+			err = fmt.Errorf("the value of %s holds a line break or control character", h.Name)
+		}
+		return value, err
+	}
+	switch {
+	case !httpguts.ValidHeaderFieldName(h.Name):
+		return nil, errors.New("name is not the name of an HTTP header")
+	case slices.Contains(framingHeaders, strings.ToLower(h.Name)):
+		return nil, fmt.Errorf("%s cannot be set", h.Name)
+	case count(h.Value != "", h.ValueEnv != "", h.ValueFile != "") != 1:
+		return nil, fmt.Errorf("%s needs one of value, value_env and value_file", h.Name)
+	}
+	value, err := read()
+	if h.ValueFile == "" {
+		return func() string { return value }, err
+	}
+
+	// A file is read again at most once a second. While it is unreadable the last value stands.
+	var mu sync.Mutex
+	readAt := time.Now()
+	return func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(readAt) >= time.Second {
+			readAt = time.Now()
+			if fresh, err := read(); err == nil {
+				value = fresh
+			}
+		}
+		return value
+	}, err
+}

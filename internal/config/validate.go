@@ -1,0 +1,145 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/kafka"
+)
+
+var (
+	topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+	hostName  = regexp.MustCompile(`^[a-zA-Z0-9._:%-]+$`)
+)
+
+const nameRule = "up to 249 letters, digits, dots, dashes and underscores"
+
+func (s *Settings) validate(hasGoHandler func(string) bool, report func(error)) {
+	for i, broker := range s.Kafka.Brokers {
+		if !strings.Contains(broker, ":") {
+			s.Kafka.Brokers[i] += ":9092"
+		}
+		if host, valid := splitAddress(s.Kafka.Brokers[i]); !valid || !hostName.MatchString(host) {
+			report(fmt.Errorf("kafka.brokers: %q is not host:port", broker[strings.LastIndexByte(broker, '@')+1:]))
+		}
+	}
+	if _, valid := splitAddress(s.Admin.Listen); !valid && s.Admin.Listen != "" {
+		report(fmt.Errorf(`admin.listen: %q is not host:port; "" turns the admin port off`, s.Admin.Listen))
+	}
+	if id := s.Kafka.InstanceID; id != "" && !topicName.MatchString(id) {
+		report(fmt.Errorf("kafka.instance_id: %q must be %s", id, nameRule))
+	}
+	_, err := s.Kafka.Cluster()
+	each(err, report)
+
+	config := s.Consumer(consumer.Cluster{})
+	each(config.Validate(), report)
+	for i := range s.Routes {
+		route := &s.Routes[i]
+		inRoute := func(err error) {
+			if len(s.Routes) > 1 || route.Name != "default" {
+				err = fmt.Errorf("route %q: %w", route.Name, err)
+			}
+			report(err)
+		}
+		each(config.Routes[i].Validate(), inRoute)
+		route.validate(hasGoHandler != nil && hasGoHandler(route.Name), inRoute)
+		if s.leadsTo(route.DLQ.Topic, route, len(s.Routes)) {
+			inRoute(fmt.Errorf("dlq.topic: letters in %q would come back to this route: choose another topic", route.DLQ.Topic))
+		}
+	}
+}
+
+func splitAddress(address string) (host string, valid bool) {
+	host, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return host, err == nil
+}
+
+// each reports the errors that are joined in err, one by one.
+func each(err error, report func(error)) {
+	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
+		for _, err := range joined.Unwrap() {
+			each(err, report)
+		}
+	} else if err != nil {
+		report(err)
+	}
+}
+
+// leadsTo reports whether letters in a topic can reach a route within so many hops.
+func (s *Settings) leadsTo(topic string, target *Route, hops int) bool {
+	i := slices.IndexFunc(s.Routes, func(r Route) bool { return slices.Contains(r.Topics, topic) })
+	return i >= 0 && hops > 0 && (&s.Routes[i] == target || s.leadsTo(s.Routes[i].DLQ.Topic, target, hops-1))
+}
+
+func (r *Route) validate(hasGoHandler bool, report func(error)) {
+	fault := func(format string, args ...any) { report(fmt.Errorf(format, args...)) }
+	if !topicName.MatchString(r.Name) {
+		fault("name must be %s", nameRule)
+	}
+	for _, topic := range r.Topics {
+		if !topicName.MatchString(topic) {
+			fault("topics: %q is not a topic name, which is %s", topic, nameRule)
+		}
+	}
+	if r.DLQ.Topic != "" && !topicName.MatchString(r.DLQ.Topic) {
+		fault("dlq.topic: %q is not a topic name, which is %s", r.DLQ.Topic, nameRule)
+	}
+
+	exec := r.Handler.Exec
+	switch hasURL, hasCommand := r.Handler.HTTP.URL != "", len(exec.Command) > 0; {
+	case hasURL && hasCommand:
+		fault("%s and %s are both set: a route has one handler", urlKey, commandKey)
+	case hasGoHandler && (hasURL || hasCommand):
+		fault("this program brings the handler: clear %s and %s", urlKey, commandKey)
+	case hasURL:
+		_, err := r.Handler.HTTP.New()
+		each(err, report)
+	case hasCommand && exec.Command[0] == "":
+		fault("%s starts with an empty word", commandKey)
+	case !hasCommand && !hasGoHandler:
+		fault("there is no handler: set %s (--url) or %s (-- COMMAND)", urlKey, commandKey)
+	}
+	if exec.PerMessage && len(exec.Command) == 0 {
+		fault("handler.exec.per_message needs %s", commandKey)
+	}
+	if exec.PerMessage && r.Handler.Batch.Size > 1 {
+		fault("handler.exec.per_message takes one message at a time: turn it off, or set handler.batch.size to 1")
+	}
+	for i, variable := range exec.Env {
+		if strings.Index(variable, "=") < 1 {
+			fault("handler.exec.env: item %d is not NAME=value", i+1)
+		}
+	}
+}
+
+func (l *SASL) validate() error {
+	passwords := count(l.Password != "", l.PasswordFile != "")
+	switch {
+	case l.Mechanism == "" && (l.Username != "" || passwords > 0 || l.TokenFile != ""):
+		return fmt.Errorf("kafka.sasl.mechanism is empty, but a login is set: choose %s, %s, %s or %s",
+			kafka.Plain, kafka.ScramSHA256, kafka.ScramSHA512, kafka.OAuthBearer)
+	case l.Mechanism == kafka.OAuthBearer && (l.TokenFile == "" || passwords > 0):
+		return fmt.Errorf("kafka.sasl: %s takes token_file, and no password", l.Mechanism)
+	case l.Mechanism != "" && l.Mechanism != kafka.OAuthBearer && (l.Username == "" || passwords != 1 || l.TokenFile != ""):
+		return fmt.Errorf("kafka.sasl: %s takes username and one of password and password_file", l.Mechanism)
+	}
+	return nil
+}
+
+func count(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if holds {
+			n++
+		}
+	}
+	return n
+}

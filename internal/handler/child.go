@@ -1,0 +1,226 @@
+package handler
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"sluice.example/sluice/consumer"
+)
+
+const (
+	exitPatience = 5 * time.Second // from the end of its input to SIGTERM
+	termPatience = time.Second     // from SIGTERM to SIGKILL
+	maxLogLine   = 16 << 10
+	maxAnswer    = 16 << 20
+)
+
+// A child is one running command, in a process group of its own.
+type child struct {
+	pid   int
+	log   *zap.Logger
+	stdin *os.File
+
+	awaited atomic.Int64 // the id whose answer is due, or 0
+	answers chan answer
+	silent  chan struct{} // closed when stdout has ended
+
+	gone  chan struct{}    // closed when it has exited and its output is read
+	state *os.ProcessState // set before that
+	tail  []byte           // the end of stderr; safe to read after that
+
+	idleSince time.Time
+}
+
+func (e *Exec) spawn(env []string) (*child, error) {
+	c, err := e.start(env)
+	switch {
+	case errors.Is(err, syscall.E2BIG):
+		return nil, consumer.Reject(errors.New("the key and headers are too large for the command's environment"))
+	case err != nil:
+		return nil, consumer.Unavailable(fmt.Errorf("cannot start the command: %w", err))
+	}
+	return c, nil
+}
+
+func (e *Exec) start(env []string) (_ *child, err error) {
+	if e.killing.Err() != nil {
+		return nil, errClosed
+	}
+	if err := e.guardian.summon(); err != nil {
+		return nil, err
+	}
+	// With pipes of our own, Wait does not wait for a grandchild that holds them.
+	var ours, theirs [3]*os.File
+	defer func() {
+		closeAll(theirs)
+		if err != nil {
+			closeAll(ours)
+		}
+	}()
+	for i := range ours {
+		if ours[i], theirs[i], err = os.Pipe(); err != nil {
+			return nil, err
+		}
+	}
+	ours[0], theirs[0] = theirs[0], ours[0]
+
+	cmd := exec.Command(e.config.Command[0], e.config.Command[1:]...) //nolint:noctx // the group is signalled, not the process
+	cmd.Env, cmd.SysProcAttr = env, childAttributes()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	c := &child{
+		pid: cmd.Process.Pid, log: e.log.WithLazy(zap.Int("pid", cmd.Process.Pid)), stdin: ours[0],
+		answers: make(chan answer, 1), silent: make(chan struct{}), gone: make(chan struct{}),
+	}
+	e.guardian.watch(c.pid)
+
+	var readers sync.WaitGroup
+	readers.Go(func() { c.readStdout(ours[1]) })
+	readers.Go(func() { c.readStderr(ours[2]) })
+	e.wg.Go(func() {
+		stop := context.AfterFunc(e.killing, func() { c.signal(syscall.SIGKILL) })
+		_ = cmd.Wait() // the state tells all
+		stop()
+		c.signal(syscall.SIGKILL) // whatever it left behind
+		e.guardian.forget(c.pid)
+		for _, f := range ours { // a process that left the group may still hold the other ends
+			_ = f.SetDeadline(time.Now().Add(termPatience))
+		}
+		readers.Wait()
+		closeAll(ours)
+		c.state = cmd.ProcessState
+		close(c.gone)
+	})
+	return c, nil
+}
+
+func closeAll(files [3]*os.File) {
+	for _, f := range files {
+		_ = f.Close() // it may be nil, or closed already
+	}
+}
+
+func (c *child) signal(sig syscall.Signal) {
+	select {
+	case <-c.gone: // its id may be another's by now
+	default:
+		_ = syscall.Kill(-c.pid, sig) // fails only if the group is empty
+	}
+}
+
+// ask sends a line and waits for the answer with the given id.
+func (c *child) ask(ctx context.Context, id int64, line []byte) (a answer, sent, answered bool) {
+	c.awaited.Store(id)
+	stop := context.AfterFunc(ctx, func() { _ = c.stdin.Close() })
+	_, err := c.stdin.Write(line)
+	if stop(); err != nil {
+		return a, false, false
+	}
+	select {
+	case a = <-c.answers:
+		return a, true, true
+	case <-c.silent:
+	case <-ctx.Done():
+	}
+	select {
+	case a = <-c.answers:
+		return a, true, true
+	default:
+		return a, true, false
+	}
+}
+
+func (c *child) readStdout(stdout io.Reader) {
+	defer close(c.silent)
+	eachLine(stdout, maxAnswer, func(line []byte) {
+		// Only exactly the fields of an answer make one, so that a JSON log line cannot.
+		var a answer
+		decoder := json.NewDecoder(bytes.NewReader(line))
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&a) == nil && !decoder.More() && (a.Status != "" || a.Results != nil) &&
+			a.ID != 0 && c.awaited.CompareAndSwap(a.ID, 0) {
+			c.answers <- a
+			return
+		}
+		c.logLine("stdout", line)
+	})
+}
+
+func (c *child) readStderr(stderr io.Reader) {
+	eachLine(stderr, maxLogLine, func(line []byte) {
+		c.tail = append(append(c.tail, '\n'), line...)
+		c.tail = c.tail[max(0, len(c.tail)-maxQuote/2):]
+		c.logLine("stderr", line)
+	})
+}
+
+func (c *child) logLine(stream string, line []byte) {
+	if entry := c.log.Check(zap.InfoLevel, "the command wrote"); entry != nil && len(line) > 0 {
+		entry.Write(zap.ByteString(stream, line[:min(len(line), maxLogLine)]))
+	}
+}
+
+// eachLine reads to the end, keeping about the first limit bytes of each line.
+func eachLine(r io.Reader, limit int, use func([]byte)) {
+	reader := bufio.NewReader(r)
+	var line []byte
+	for {
+		part, more, err := reader.ReadLine()
+		if err != nil {
+			return
+		}
+		if len(line) < limit {
+			line = append(line, part...)
+		}
+		if !more {
+			use(line)
+			line = line[:0]
+		}
+	}
+}
+
+// retire ends a child that has no work by ending its input.
+func (c *child) retire() {
+	_ = c.stdin.Close()
+	if !c.goneWithin(exitPatience) {
+		c.terminate()
+	}
+}
+
+// terminate returns once the child is gone.
+func (c *child) terminate() {
+	select {
+	case <-c.silent: // it is exiting, and its own exit code is worth a moment
+		c.goneWithin(termPatience / 10)
+	default:
+	}
+	c.signal(syscall.SIGTERM)
+	if !c.goneWithin(termPatience) {
+		c.signal(syscall.SIGKILL)
+		<-c.gone
+	}
+}
+
+func (c *child) goneWithin(patience time.Duration) bool {
+	select {
+	case <-c.gone:
+		return true
+	case <-time.After(patience):
+		return false
+	}
+}

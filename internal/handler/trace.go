@@ -1,0 +1,31 @@
+package handler
+
+import (
+	"context"
+
+	"sluice.example/sluice/consumer"
+)
+
+// A Trace is a W3C trace context.
+type Trace struct{ Parent, State string }
+
+type traceKey struct{}
+
+// WithTrace makes a handler pass on this trace context, in place of the record's own.
+func WithTrace(ctx context.Context, trace Trace) context.Context {
+	return context.WithValue(ctx, traceKey{}, trace)
+}
+
+// RecordTrace returns the trace context in a message's headers.
+func RecordTrace(m *consumer.Message) Trace {
+	return Trace{string(header(m, "traceparent")), string(header(m, "tracestate"))}
+}
+
+// traceOf returns what to pass on with a message, or with a batch if m is nil.
+func traceOf(ctx context.Context, m *consumer.Message) Trace {
+	trace, set := ctx.Value(traceKey{}).(Trace)
+	if !set && m != nil {
+		return RecordTrace(m)
+	}
+	return trace
+}
