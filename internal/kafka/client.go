@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +37,7 @@ type Client struct {
 	mu         sync.Mutex
 	idle       map[string][]*conn // by address; nil once closed
 	candidates []string           // brokers to ask, the last to fail last; never changed in place
+	controller string
 }
 
 // NewClient returns a Client that connects on demand.
@@ -136,10 +138,11 @@ func (c *Client) demote(addr string) {
 }
 
 // learn makes the candidates the seeds and the given brokers, keeping their order.
-func (c *Client) learn(brokers []string) {
+func (c *Client) learn(m metadata) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	current := slices.Concat(c.config.Brokers, brokers)
+	c.controller = m.brokers[m.controller]
+	current := slices.AppendSeq(slices.Clone(c.config.Brokers), maps.Values(m.brokers))
 	var candidates []string
 	for _, addr := range slices.Concat(c.candidates, current) {
 		switch {

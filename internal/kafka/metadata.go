@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -102,12 +101,12 @@ func (c *Client) Describe(ctx context.Context, names []string) (Topics, error) {
 	if err != nil {
 		return nil, err
 	}
-	brokers, topics, err := parseMetadata(body)
+	m, err := parseMetadata(body)
 	if err != nil {
 		return nil, fmt.Errorf("reading a Metadata reply: %w", err)
 	}
-	c.learn(slices.Collect(maps.Values(brokers)))
-	return topics, nil
+	c.learn(m)
+	return m.topics, nil
 }
 
 // Address joins a broker's host and port.
@@ -115,7 +114,13 @@ func Address(host string, port int32) string {
 	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }
 
-func parseMetadata(body []byte) (map[int32]string, Topics, error) {
+type metadata struct {
+	brokers    map[int32]string
+	controller int32
+	topics     Topics
+}
+
+func parseMetadata(body []byte) (metadata, error) {
 	r := wire.NewReader(body)
 	r.SkipTags() // of the header
 	r.Int32()    // throttle time
@@ -127,7 +132,7 @@ func parseMetadata(body []byte) (map[int32]string, Topics, error) {
 		r.SkipTags()
 	}
 	r.CompactText() // cluster id
-	r.Int32()       // controller
+	controller := r.Int32()
 
 	topics := Topics{}
 	for range r.CompactArray() {
@@ -142,7 +147,7 @@ func parseMetadata(body []byte) (map[int32]string, Topics, error) {
 			r.Int16() // an error, which a missing leader already tells
 			partition, leader := r.Int32(), Leader{Addr: brokers[r.Int32()], Epoch: r.Int32()}
 			if partition < 0 || int(partition) >= len(topic.Leaders) {
-				return nil, nil, wire.ErrMalformed
+				return metadata{}, wire.ErrMalformed
 			}
 			topic.Leaders[partition] = leader
 			for range 3 { // replicas: all, in sync, offline
@@ -154,5 +159,5 @@ func parseMetadata(body []byte) (map[int32]string, Topics, error) {
 		r.SkipTags()
 		topics[name] = topic
 	}
-	return brokers, topics, r.Err()
+	return metadata{brokers, controller, topics}, r.Err()
 }

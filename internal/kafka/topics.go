@@ -40,15 +40,18 @@ func (c *Client) SizeLimit(ctx context.Context, topic string) (int, error) {
 }
 
 // CreateTopic makes a topic with the broker's default partitions and replication,
-// unless it exists.
+// unless it exists. A call of Describe must come first, to find the controller.
 func (c *Client) CreateTopic(ctx context.Context, name string, settings map[string]string) error {
 	topic := createtopics.RequestTopic{Name: name, NumPartitions: brokerDefault, ReplicationFactor: brokerDefault}
 	for setting, value := range settings {
 		topic.Configs = append(topic.Configs, createtopics.RequestConfig{Name: setting, Value: value})
 	}
-	reply, err := CallAny[createtopics.Response](ctx, c, &createtopics.Request{
+	c.mu.Lock()
+	controller := c.controller
+	c.mu.Unlock()
+	reply, err := Call[createtopics.Response](ctx, c, controller, &createtopics.Request{
 		Topics:    []createtopics.RequestTopic{topic},
-		TimeoutMs: int32(seedTimeout.Milliseconds() / 2),
+		TimeoutMs: int32(replicationTimeout.Milliseconds()),
 	})
 	if err != nil {
 		return err
@@ -62,19 +65,8 @@ func (c *Client) CreateTopic(ctx context.Context, name string, settings map[stri
 	case code == kafkago.TopicAuthorizationFailed || code == kafkago.ClusterAuthorizationFailed:
 		return Denied("Create", "topic", name)
 	case code.Temporary():
-		if code == kafkago.NotController { // only a ZooKeeper cluster does not forward the request
-			c.rotate()
-		}
 		return fmt.Errorf("creating topic %q: %w", name, code)
 	default:
 		return Misconfigured("%s: %s", code.Title(), reply.Topics[0].ErrorMessage)
 	}
-}
-
-// rotate makes another broker the first to be asked.
-func (c *Client) rotate() {
-	c.mu.Lock()
-	first := c.candidates[0]
-	c.mu.Unlock()
-	c.demote(first)
 }

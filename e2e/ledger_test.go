@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+type place struct {
+	topic     string
+	partition int32
+	offset    int64
+}
+
+func placeOf(r *kgo.Record) place { return place{r.Topic, r.Partition, r.Offset} }
+
+type sequence struct {
+	topic     string
+	partition int32
+	key       string
+}
+
+// A ledger is the checker: it books deliveries outside the daemons, and counts what
+// the guarantees forbid.
+type ledger struct {
+	tries     map[place]int
+	successes map[place]int
+	running   map[sequence]int   // first tries only: a suspended daemon may send a repeat at any time
+	highest   map[sequence]int64 // offset that has succeeded, plus one
+
+	active, peak                int
+	repeats, disorder, overlaps int
+}
+
+func newLedger() ledger {
+	return ledger{tries: map[place]int{}, successes: map[place]int{}, running: map[sequence]int{}, highest: map[sequence]int64{}}
+}
+
+// begin books a delivery, and returns the function that books its end.
+func (l *ledger) begin(at place, key string, keyed bool) (end func(succeeded bool)) {
+	seq := sequence{at.topic, at.partition, key}
+	l.tries[at]++
+	l.active++
+	l.peak = max(l.peak, l.active)
+	exclusive := keyed && l.tries[at] == 1
+	if exclusive {
+		if l.running[seq]++; l.running[seq] > 1 {
+			l.overlaps++
+		}
+	}
+	return func(succeeded bool) {
+		if l.active--; exclusive {
+			l.running[seq]--
+		}
+		if !succeeded {
+			return
+		}
+		if l.successes[at]++; l.successes[at] > 1 {
+			l.repeats++
+		} else if keyed && at.offset < l.highest[seq] {
+			l.disorder++
+		}
+		if keyed {
+			l.highest[seq] = max(l.highest[seq], at.offset+1)
+		}
+	}
+}
+
+// lost counts the records that neither succeeded nor became letters.
+func (l *ledger) lost(records []*kgo.Record, letters map[place]*kgo.Record) (n int) {
+	for _, r := range records {
+		if l.successes[placeOf(r)] == 0 && letters[placeOf(r)] == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// A delivery is one request to an app.
+type delivery struct {
+	place
+	*http.Request
+	body  []byte
+	reply http.Header
+}
+
+func (d *delivery) key() string { return d.Header.Get("Kafka-Key") }
+
+// hold blocks until released is closed or the daemon hangs up.
+func (d *delivery) hold(released <-chan struct{}) int {
+	select {
+	case <-released:
+		return http.StatusOK
+	case <-d.Context().Done():
+		return http.StatusServiceUnavailable
+	}
+}
+
+// An app is an HTTP handler with a ledger.
+type app struct {
+	monitor
+	ledger
+	t      testing.TB
+	url    string
+	behave func(*delivery) (status int)
+}
+
+func newApp(t testing.TB) *app {
+	a := &app{t: t, ledger: newLedger(), behave: func(*delivery) int { return http.StatusOK }}
+	server := httptest.NewServer(a)
+	t.Cleanup(server.Close)
+	a.url = server.URL
+	return a
+}
+
+func (a *app) does(behave func(*delivery) (status int)) { a.update(func() { a.behave = behave }) }
+
+func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return // the daemon was killed in mid-request
+	}
+	partition, _ := strconv.Atoi(r.Header.Get("Kafka-Partition"))
+	offset, _ := strconv.ParseInt(r.Header.Get("Kafka-Offset"), 10, 64)
+	d := &delivery{place{r.Header.Get("Kafka-Topic"), int32(partition), offset}, r, body, w.Header()}
+
+	var end func(bool)
+	var behave func(*delivery) int
+	a.update(func() { end, behave = a.begin(d.place, d.key(), r.Header["Kafka-Key"] != nil), a.behave })
+	status := behave(d)
+	a.update(func() { end(status == http.StatusOK) })
+	if w.WriteHeader(status); status != http.StatusOK {
+		_, _ = w.Write(body) // as frameworks do when they explain a refusal
+	}
+}
+
+func (a *app) awaitHandled(n int) {
+	a.t.Helper()
+	a.await(a.t, strconv.Itoa(n)+" messages to be handled", func() bool { return len(a.successes) >= n })
+}
+
+func (a *app) awaitActive(n int) {
+	a.t.Helper()
+	a.await(a.t, strconv.Itoa(n)+" requests at once", func() bool { return a.active == n })
+}
+
+func (a *app) read(figure func() int) (n int) {
+	a.update(func() { n = figure() })
+	return n
+}
+
+func (a *app) handled() int { return a.read(func() int { return len(a.successes) }) }
+
+// wantExactly checks that the records, and nothing else, succeeded once each and in key order.
+func (a *app) wantExactly(records []*kgo.Record) {
+	a.t.Helper()
+	a.update(func() {
+		if lost := a.lost(records, nil); lost+a.repeats+a.disorder+a.overlaps > 0 || len(a.successes) != len(records) {
+			a.t.Errorf("%d of %d handled: %d lost, %d repeated, %d out of order, %d overlapping",
+				len(a.successes), len(records), lost, a.repeats, a.disorder, a.overlaps)
+		}
+	})
+}
+
+func TestLedgerCountsEachViolation(t *testing.T) {
+	l := newLedger()
+	at := func(offset int64) place { return place{"t", 0, offset} }
+	endFirst := l.begin(at(0), "k", true)
+	l.begin(at(1), "k", true)(true)
+	endFirst(true)
+	l.begin(at(1), "k", true)(true)
+	l.begin(at(2), "k", true)(false)
+	lost := l.lost([]*kgo.Record{{Topic: "t", Offset: 1}, {Topic: "t", Offset: 2}}, nil)
+	if l.overlaps != 1 || l.disorder != 1 || l.repeats != 1 || lost != 1 {
+		t.Errorf("%d overlaps, %d out of order, %d repeats, %d lost; want one each", l.overlaps, l.disorder, l.repeats, lost)
+	}
+}
