@@ -12,6 +12,7 @@ import (
 
 	"sluice.example/sluice/internal/config"
 	"sluice.example/sluice/internal/kafkatest"
+	"sluice.example/sluice/internal/offsets"
 )
 
 // A scene is a topic, a group and an app, for daemons to be started in.
@@ -170,5 +171,19 @@ func (s *scene) awaitMembers(n int) {
 			}
 		}
 		return err == nil && g.State == "Stable" && len(g.Members) == n && assigned == partitions && most <= (partitions+n-1)/n
+	})
+}
+
+// awaitDone waits until the commit of a partition covers n offsets.
+func (s *scene) awaitDone(partition int32, n int64) {
+	s.t.Helper()
+	eventually(s.t, "the commit", func() bool {
+		stored := s.Commits(s.group, s.topic)[partition]
+		commit := offsets.ParseCommit(stored.At, stored.LeaderEpoch, stored.Metadata)
+		covered := commit.Offset
+		for _, done := range commit.Done {
+			covered += done.To - done.From
+		}
+		return covered == n
 	})
 }

@@ -74,11 +74,13 @@ func (s *session) join(ctx context.Context, mine subscription) error {
 		GroupID: s.config.Group, GenerationID: joined.GenerationID,
 		MemberID: joined.MemberID, GroupInstanceID: s.config.InstanceID,
 	}
-	var watching watch
+	var watches []watch
 	if joined.LeaderID == joined.MemberID {
-		if request.Assignments, watching, err = s.lead(ctx, joined.Members); err != nil {
+		var all watch
+		if request.Assignments, all, err = s.lead(ctx, joined.Members); err != nil {
 			return err
 		}
+		watches = append(watches, all)
 	}
 	sent := time.Now()
 	synced, err := call(ctx, s.coordinator, func(r *syncgroup.Response) int16 { return r.ErrorCode }, request)
@@ -91,14 +93,14 @@ func (s *session) join(ctx context.Context, mine subscription) error {
 	}
 	// A static member returns without a rebalance, so what it is given may be out of
 	// date. Without a digest to tell, it asks for one rebalance.
-	if watching.topics == nil && s.config.InstanceID != "" && (given.digest != 0 || !s.Joined()) {
-		watching = watch{s.config.Topics, given.digest}
+	if s.config.InstanceID != "" && (given.digest != 0 || !s.Joined()) {
+		watches = append(watches, watch{s.config.Topics, given.digest})
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.round++
-	s.watch = watching
+	s.watches = watches
 	s.lease.renew(sent)
 	s.accept(given.partitions)
 	s.joined.Store(true)

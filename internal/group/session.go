@@ -44,7 +44,7 @@ type session struct {
 	released bool // a partition, since the last join
 	assigned map[kafka.TopicPartition]bool
 	claims   map[kafka.TopicPartition]*claim
-	watch    watch
+	watches  []watch
 }
 
 type identity struct {

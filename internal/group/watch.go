@@ -41,14 +41,14 @@ func (s *session) watchTopics() {
 	ctx := s.lease.ctx
 	for retry.Sleep(ctx, watchInterval) {
 		s.mu.Lock()
-		watching, round := s.watch, s.round
+		watches, round := s.watches, s.round
 		s.mu.Unlock()
-		if watching.topics == nil {
-			continue
-		}
-		counts, err := s.partitionCounts(ctx, watching.topics)
+		outdated := slices.ContainsFunc(watches, func(w watch) bool {
+			counts, err := s.partitionCounts(ctx, w.topics)
+			return err == nil && digest(w.topics, counts) != w.digest
+		})
 		s.mu.Lock()
-		outdated := err == nil && s.settledSince(round) && digest(watching.topics, counts) != watching.digest
+		outdated = outdated && s.settledSince(round)
 		s.mu.Unlock()
 		if outdated {
 			s.log.Info("the topics have changed; rebalancing")

@@ -1,0 +1,109 @@
+//go:build tools
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+const kafkaScript = "../scripts/kafka/kafka.sh"
+
+// With this tag, SLUICE_TEST_BROKERS must be three nodes that the script started.
+func init() {
+	strike := func(signal string) fault {
+		return func(c *chaos, i int) {
+			_, port, _ := net.SplitHostPort(c.Brokers[0])
+			first, _ := strconv.Atoi(port)
+			env, node := []string{fmt.Sprint("KAFKA_PORT=", first-1)}, strconv.Itoa(i+1)
+			run(c.t, env, kafkaScript, "signal", node, signal)
+			c.last(2*time.Second, 5*time.Second)
+			run(c.t, env, kafkaScript, "restart", node)
+			eventually(c.t, "every replica to be in sync", func() bool {
+				topics, err := c.Admin.ListTopicsWithInternal(c.t.Context(), c.topic, c.dlq(), "__consumer_offsets")
+				for _, topic := range topics {
+					for _, p := range topic.Partitions {
+						if len(p.ISR) < 3 {
+							return false
+						}
+					}
+				}
+				return err == nil
+			})
+		}
+	}
+	faults["broker killed"], faults["broker restarted"] = strike("KILL"), strike("TERM")
+}
+
+// run returns the output of a command that must succeed.
+func run(t testing.TB, env []string, command ...string) string {
+	t.Helper()
+	p := launch(t, env, command...)
+	p.wantExit(0)
+	return p.stdout.String()
+}
+
+func javaPeer(s *scene) func() {
+	cmd := exec.CommandContext(s.t.Context(), kafkaScript, "java", "testdata/Peer.java", s.Brokers[0], s.group, s.topic)
+	cmd.Stderr = os.Stderr
+	stdin, err := cmd.StdinPipe()
+	must(s.t, err)
+	stdout, err := cmd.StdoutPipe()
+	must(s.t, err)
+	must(s.t, cmd.Start())
+	read := make(chan struct{})
+	go func() {
+		defer close(read)
+		for lines := bufio.NewScanner(stdout); lines.Scan(); {
+			var at place
+			var key string
+			if _, err := fmt.Sscan(lines.Text(), &at.partition, &at.offset, &key); err == nil {
+				s.book(at.partition, at.offset, key)
+			}
+		}
+	}()
+	return func() {
+		fmt.Fprintln(stdin)
+		<-read
+		must(s.t, cmd.Wait())
+	}
+}
+
+func TestSharesAGroupWithJava(t *testing.T) { shareGroup(t, javaPeer) }
+
+func TestConsumerGroupsToolDescribesAndResets(t *testing.T) {
+	s := newScene(t, 1)
+	records := s.produce(keyed(100, 100))
+	tool := func(args ...string) string {
+		return run(t, nil, append([]string{
+			kafkaScript, "java", "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", "--bootstrap-server", s.Brokers[0], "--group", s.group,
+		}, args...)...)
+	}
+	s.app.does(func(d *delivery) int {
+		if d.offset == 30 {
+			return http.StatusServiceUnavailable
+		}
+		return http.StatusOK
+	})
+	daemon := s.start()
+	s.awaitDone(0, 99)
+	wantText(t, strings.Join(strings.Fields(tool("--describe")), " "), s.topic+" 0 30 100 70 sluice-")
+	wantText(t, tool("--describe", "--state"), "cooperative-sticky", "Stable")
+	daemon.stop(0)
+
+	// Even a reset to the same offset discards what was done above it.
+	tool("--reset-offsets", "--topic", s.topic, "--to-offset", "30", "--execute")
+	s.app.update(func() { s.app.ledger = newLedger() })
+	s.app.does(takes(time.Millisecond))
+	s.start()
+	s.awaitNoLag()
+	s.app.wantExactly(records[30:])
+}

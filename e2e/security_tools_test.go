@@ -1,0 +1,193 @@
+//go:build tools
+
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"sluice.example/sluice/internal/kafkatest"
+)
+
+const (
+	password = "correct horse"
+
+	openListener   = "127.0.0.1:19191"
+	tlsListener    = "127.0.0.1:19192"
+	mutualListener = "127.0.0.1:19193"
+	saslListener   = "127.0.0.1:19194"
+	bothListener   = "127.0.0.1:19195"
+)
+
+// secureCluster starts a broker with a listener of each kind. Users admin and
+// CN=client may do anything, and user limited only what an ACL allows.
+func secureCluster(t *testing.T, serverPEM, clientPEM string) *kafkatest.Cluster {
+	listeners := fmt.Sprintf("PLAINTEXT://%s,TLS://%s,MUTUAL://%s,SASL://%s,BOTH://%s", openListener, tlsListener, mutualListener, saslListener, bothListener)
+	properties := fmt.Sprintf(`
+listeners=%[1]s,CONTROLLER://127.0.0.1:19201
+advertised.listeners=%[1]s
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,SASL:SASL_PLAINTEXT,BOTH:SASL_SSL
+ssl.keystore.type=PEM
+ssl.keystore.location=%[2]s
+ssl.truststore.type=PEM
+ssl.truststore.location=%[3]s
+listener.name.mutual.ssl.client.auth=required
+listener.name.sasl.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.sasl.plain.sasl.jaas.config=%[4]s.plain.PlainLoginModule required user_admin="%[5]s" user_limited="%[5]s";
+listener.name.sasl.scram-sha-256.sasl.jaas.config=%[4]s.scram.ScramLoginModule required;
+listener.name.sasl.scram-sha-512.sasl.jaas.config=%[4]s.scram.ScramLoginModule required;
+listener.name.sasl.oauthbearer.sasl.jaas.config=%[4]s.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="admin";
+listener.name.both.sasl.enabled.mechanisms=SCRAM-SHA-512
+listener.name.both.scram-sha-512.sasl.jaas.config=%[4]s.scram.ScramLoginModule required;
+connections.max.reauth.ms=3000
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:admin;User:CN=client
+`, listeners, serverPEM, clientPEM, "org.apache.kafka.common.security", password)
+	t.Cleanup(func() {
+		stop := exec.Command(kafkaScript, "stop")
+		stop.Env = append(stop.Environ(), "KAFKA_PORT=19190")
+		must(t, stop.Run())
+	})
+	run(t, []string{"KAFKA_PORT=19190", "KAFKA_PROPERTIES=" + properties}, kafkaScript, "start", "1")
+
+	cluster := kafkatest.At(t, []string{openListener})
+	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
+		replies, err := cluster.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "admin", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		must(t, err)
+		must(t, replies.Error())
+	}
+	return cluster
+}
+
+func token(lifetime time.Duration) string {
+	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
+	return encode(`{"alg":"none"}`) + "." + encode(fmt.Sprintf(`{"sub":"admin","exp":%d}`, time.Now().Add(lifetime).Unix())) + ".\n"
+}
+
+func TestSecurity(t *testing.T) {
+	t.Parallel()
+	serverPEM, clientPEM := kafkatest.Certificate(t, "broker"), kafkatest.Certificate(t, "client")
+	secureCluster(t, serverPEM, clientPEM)
+	scene := func(t *testing.T) *scene { return sceneOn(t, kafkatest.At(t, []string{openListener}), 1) }
+	file := func(text string) string { return writeFile(t, filepath.Join(t.TempDir(), "secret"), text) }
+	at := func(listener string, settings ...[]string) []string {
+		return append(slices.Concat(settings...), "kafka.brokers="+listener)
+	}
+	trusting := func(ca string) []string { return []string{"kafka.tls.enabled=true", "kafka.tls.ca_file=" + ca} }
+	presenting := func(pem string) []string { return []string{"kafka.tls.cert_file=" + pem, "kafka.tls.key_file=" + pem} }
+	login := func(mechanism, user, password string) []string {
+		return []string{"kafka.sasl.mechanism=" + mechanism, "kafka.sasl.username=" + user, "kafka.sasl.password_file=" + file(password+"\r\n")}
+	}
+	bearing := func(file string) []string {
+		return []string{"kafka.sasl.mechanism=oauthbearer", "kafka.sasl.token_file=" + file}
+	}
+
+	for name, settings := range map[string][]string{
+		"TLS":            at(tlsListener, trusting(serverPEM)),
+		"mutual TLS":     at(mutualListener, trusting(serverPEM), presenting(clientPEM)),
+		"PLAIN":          at(saslListener, login("plain", "admin", password)),
+		"SCRAM-SHA-256":  at(saslListener, login("SCRAM-SHA-256", "admin", password)),
+		"SCRAM with TLS": at(bothListener, trusting(serverPEM), login("SCRAM-SHA-512", "admin", password)),
+		"OAUTHBEARER":    at(saslListener, bearing(file(token(time.Hour)))),
+	} {
+		t.Run(name+" works", func(t *testing.T) {
+			s := scene(t)
+			records := s.produce(keyed(2, 2))
+			s.app.does(func(d *delivery) int { return http.StatusOK + 200*int(d.offset) })
+			daemon := s.start(settings...)
+			s.awaitNoLag()
+			daemon.stop(0)
+			s.app.wantExactly(records[:1])
+			wantSameBytes(t, s.letters()[placeOf(records[1])], records[1])
+		})
+	}
+
+	t.Run("sessions expire and the token rotates", func(t *testing.T) {
+		s := scene(t)
+		path := file(token(5 * time.Second))
+		daemon := s.start(append(at(saslListener, bearing(path)), "log.level=debug")...).joined()
+		writeFile(t, path, token(time.Hour))
+		stop := s.stream(100, 10, nil)
+		s.app.awaitHandled(1000) // ten seconds, so three sessions
+		records := stop()
+		s.awaitNoLag()
+		s.app.wantExactly(records)
+		if _, since, _ := strings.Cut(daemon.log.String(), "joined the group"); strings.Contains(since, "retrying") {
+			t.Error("a request failed")
+		}
+	})
+
+	for name, refusal := range map[string]struct {
+		settings []string
+		message  string
+	}{
+		"wrong PLAIN password":  {at(saslListener, login("PLAIN", "admin", "wrong horse")), "refused the credentials"},
+		"wrong SCRAM password":  {at(saslListener, login("SCRAM-SHA-512", "admin", "wrong horse")), "refused the credentials"},
+		"expired token":         {at(saslListener, bearing(file(token(-time.Hour)))), "refused the token"},
+		"mechanism not offered": {at(bothListener, trusting(serverPEM), login("PLAIN", "admin", password)), "offers SASL SCRAM-SHA-512, not PLAIN"},
+		"no login":              {at(saslListener), "requires a SASL login"},
+		"login not wanted":      {at(openListener, login("PLAIN", "admin", password)), "does not use SASL"},
+		"untrusted broker":      {at(tlsListener, trusting(clientPEM)), "certificate is not trusted"},
+		"no client certificate": {at(mutualListener, trusting(serverPEM)), "client certificate"},
+		"untrusted client":      {at(mutualListener, trusting(serverPEM), presenting(serverPEM)), "client certificate"},
+		"TLS on the broker":     {at(tlsListener), "expects TLS"},
+		"TLS on the client":     {at(openListener, trusting(serverPEM)), "does not use TLS"},
+	} {
+		t.Run(name+" is named", func(t *testing.T) {
+			daemon := scene(t).start(refusal.settings...)
+			daemon.wantRefusal(1, refusal.message)
+			if strings.Contains(daemon.log.String(), "horse") {
+				t.Error("the log holds the password")
+			}
+		})
+	}
+
+	t.Run("each missing ACL is named", func(t *testing.T) {
+		s := scene(t)
+		records := s.produce([]*kgo.Record{{Value: []byte("invalid")}})
+		s.app.does(func(*delivery) int { return http.StatusBadRequest })
+		settings := at(saslListener, login("PLAIN", "limited", password))
+		grant := func(acl *kadm.ACLBuilder, operation kadm.ACLOperation) {
+			_, err := s.Admin.CreateACLs(t.Context(), acl.Allow("User:limited").ResourcePatternType(kadm.ACLPatternLiteral).Operations(operation))
+			must(t, err)
+		}
+		names := func(kind, name, operation string) string {
+			return fmt.Sprintf(`%s \"%s\": grant this login %s`, kind, name, operation)
+		}
+		exitsFor := func(missing string) {
+			daemon := s.start(settings...)
+			daemon.wantExit(1)
+			daemon.log.line(t, "exiting", missing)
+		}
+
+		exitsFor(names("topic", s.topic, "Describe"))
+		grant(kadm.NewACLs().Topics(s.topic), kadm.OpDescribe)
+		exitsFor(names("topic", s.dlq(), "Describe"))
+		grant(kadm.NewACLs().Topics(s.dlq()), kadm.OpDescribe)
+		exitsFor(names("topic", s.dlq(), "Create"))
+		grant(kadm.NewACLs().Topics(s.dlq()), kadm.OpCreate)
+		exitsFor(names("group", s.group, "Read"))
+		grant(kadm.NewACLs().Groups(s.group), kadm.OpRead)
+
+		daemon := s.start(settings...)
+		daemon.log.line(t, names("topic", s.topic, "Read"))
+		grant(kadm.NewACLs().Topics(s.topic), kadm.OpRead)
+		daemon.log.line(t, "stays uncommitted", names("topic", s.dlq(), "Write"))
+		if at := s.Commits(s.group, s.topic)[0].At; at > 0 {
+			t.Errorf("committed %d before the letter was written", at)
+		}
+		grant(kadm.NewACLs().Topics(s.dlq()), kadm.OpWrite)
+		s.awaitNoLag()
+		wantSameBytes(t, s.letters()[placeOf(records[0])], records[0])
+	})
+}
