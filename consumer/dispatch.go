@@ -36,11 +36,13 @@ type dispatcher struct {
 	wakeAt time.Duration // when dispatch must be called at the latest
 
 	intake
-	keys     keys
-	ready    jobList
-	backoffs backoffs
-	breaker  breaker
-	limiter  *rate.Limiter // nil without a rate limit
+	keys         keys
+	ready        jobList
+	backoffs     backoffs
+	breaker      breaker
+	limiter      *rate.Limiter // nil without a rate limit
+	limitedUntil time.Duration // when it last let the route go on, or will
+	tuner        *tuner        // nil unless adaptive
 
 	forming    *task // has a worker reserved, and is gathering jobs
 	room       int   // in the pool, as far as this dispatch knows; -1 before it has asked
@@ -55,20 +57,11 @@ type dispatcher struct {
 	meter       meter
 }
 
-func newDispatcher(route Route, log *zap.Logger, epoch time.Time) *dispatcher {
-	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, keys: keys{}}
+func newDispatcher(route Route, log *zap.Logger, epoch time.Time, workers, caller executor) *dispatcher {
+	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, pool: workers, caller: caller, keys: keys{}}
 	d.buffer, d.breaker.threshold = route.Buffer, route.Retry.Breaker
 	d.setCapacity(route.Capacity)
 	return d
-}
-
-func (d *dispatcher) setCapacity(c Capacity) {
-	d.route.Capacity, d.limiter = c, nil
-	if c.RateLimit > 0 {
-		// The burst only makes up for timers that fire late.
-		const slack = 20 * time.Millisecond
-		d.limiter = rate.NewLimiter(rate.Limit(c.RateLimit), 1+int(min(c.RateLimit*slack.Seconds(), math.MaxInt32)))
-	}
 }
 
 // dispatch starts all that can start.
@@ -124,15 +117,6 @@ func (d *dispatcher) paused() bool {
 	return d.draining ||
 		d.breaker.open && (d.breaker.probing || !d.reached(d.breaker.nextProbe)) ||
 		!d.withinRate()
-}
-
-func (d *dispatcher) withinRate() bool {
-	if d.limiter == nil {
-		return true
-	}
-	lacking := 1 - d.limiter.TokensAt(d.epoch.Add(d.now))
-	wait := min(lacking/d.route.RateLimit, time.Hour.Seconds())
-	return lacking <= 0 || d.reached(d.now+1+time.Duration(wait*float64(time.Second)))
 }
 
 // offer puts a new job to the policy, which judges it this once.

@@ -165,7 +165,11 @@ func (in *intake) peek() *job {
 	for len(in.turns) > 0 {
 		p := in.current()
 		j := p.backlog.front
-		switch p.tracker.Judge(j.Offset) {
+		verdict := offsets.Skip
+		if !j.ignored {
+			verdict = p.tracker.Judge(j.Offset)
+		}
+		switch verdict {
 		case offsets.Admit:
 			return j
 		case offsets.Skip:
@@ -185,6 +189,7 @@ func (in *intake) peek() *job {
 func (in *intake) take(j *job) {
 	p := j.partition()
 	p.tracker.Add(&j.entry, j.Offset, j.epoch)
+	j.entry.Since = j.block.arrived
 	in.pop(p)
 	in.turn++
 }

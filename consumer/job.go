@@ -28,6 +28,7 @@ type job struct {
 	key     uint64   // 0 if it is unordered
 	epoch   int32
 	size    int32
+	ignored bool // by the route's filter
 	blocked bool // an earlier job of its key is unfinished
 	skipped bool // an earlier job of its key failed in the same task
 }
@@ -74,7 +75,7 @@ const (
 // A packer copies one partition's records into blocks.
 type packer struct {
 	partition  *partition
-	ordering   Ordering
+	route      *Route
 	salt       uint64   // tells this partition's keys from another's
 	headerKeys []string // of the last record, which the next one usually repeats
 }
@@ -82,8 +83,8 @@ type packer struct {
 // Keys are compared by hash. A collision only puts two keys in one sequence.
 var keySeed = maphash.MakeSeed()
 
-func newPacker(p *partition, ordering Ordering) packer {
-	return packer{partition: p, ordering: ordering, salt: maphash.Comparable(keySeed, p.tp)}
+func newPacker(p *partition, route *Route) packer {
+	return packer{partition: p, route: route, salt: maphash.Comparable(keySeed, p.tp)}
 }
 
 // pack makes a block of the first records: at least one, and as many as fit.
@@ -114,6 +115,7 @@ func (k *packer) pack(records []kafka.Record) *block {
 		}
 		j.block, j.epoch, j.key = b, r.Epoch, k.keyOf(r)
 		j.size = int32(jobCost + payloadSize(r) + len(r.Headers)*headerCost)
+		j.ignored = k.route.Filter != nil && !k.route.Filter(&j.Message)
 		b.cost += int(j.size)
 	}
 	return b
@@ -129,9 +131,9 @@ func payloadSize(r *kafka.Record) int {
 
 func (k *packer) keyOf(r *kafka.Record) uint64 {
 	switch {
-	case k.ordering == ByPartition:
+	case k.route.Ordering == ByPartition:
 		return k.salt | 1
-	case k.ordering == ByKey && r.Key != nil:
+	case k.route.Ordering == ByKey && r.Key != nil:
 		return maphash.Bytes(keySeed, r.Key) ^ k.salt | 1
 	}
 	return 0

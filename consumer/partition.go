@@ -1,6 +1,9 @@
 package consumer
 
 import (
+	"cmp"
+	"slices"
+
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/offsets"
 )
@@ -21,6 +24,7 @@ type partition struct {
 
 	crowded bool // the commit metadata has no room for another pending offset
 	refused bool
+	fault   string // why it cannot be read any further
 	stopped bool
 	quiet   chan<- struct{} // signalled when stopped and not busy
 }
@@ -38,16 +42,21 @@ type claim struct {
 	*partition
 	runner *runner
 	packer packer
+	end    int64    // from Route.Until
 	blocks []*block // reused by Deliver
 }
 
 func (c *claim) Wanted() bool {
 	d := c.runner.lock()
 	defer c.runner.unlock()
-	return !d.draining && d.wants(c.partition, d.now)
+	return !d.draining && c.fetched.Offset < c.end && d.wants(c.partition, d.now)
 }
 
 func (c *claim) Deliver(records []kafka.Record, next kafka.Position) (taken int) {
+	if next.Offset > c.end {
+		beyond, _ := slices.BinarySearchFunc(records, c.end, func(r kafka.Record, end int64) int { return cmp.Compare(r.Offset, end) })
+		records, next.Offset = records[:beyond], c.end
+	}
 	for rest := records; len(rest) > 0; { // copied before locking, so that workers go on meanwhile
 		b := c.packer.pack(rest)
 		c.blocks, rest = append(c.blocks, b), rest[len(b.jobs):]
@@ -84,6 +93,12 @@ func (c *claim) Rewound(to kafka.Position, topicID uint32) {
 	if to.Offset < c.fetched.Offset {
 		c.fetched = to
 	}
+}
+
+func (c *claim) Unreadable(err error) {
+	c.runner.lock()
+	defer c.runner.unlock()
+	c.fault = err.Error()
 }
 
 func (c *claim) Stop(quiet chan<- struct{}) {

@@ -29,6 +29,11 @@ type Route struct {
 	Capacity
 	Retry       Retry
 	DeadLetters DeadLetterWriter
+
+	// Filter, if set, picks the messages to work; the others count as done. It must be quick.
+	Filter func(*Message) bool
+	// Until, if set, gives the offset of each partition at which reading stops.
+	Until func(topic string, partition int32) int64
 }
 
 // Batch says how messages are gathered for a [BatchHandler].

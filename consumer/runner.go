@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -47,17 +48,17 @@ func newRunner(route Route, groupName string, client *kafka.Client, log *zap.Log
 		idle:    make(chan struct{}, 1),
 		timerAt: never,
 	}
-	config := pool.Config[*task]{Limits: route.Pool, Run: r.invoke, AfterRun: r.finish, OnPanic: r.notePanic}
+	config := pool.Config[*task]{Name: route.Name, Limits: route.Pool, Run: r.invoke, AfterRun: r.finish, OnPanic: r.notePanic}
 	var err error
 	if r.pool, err = pool.New(config); err != nil {
 		return nil, err
 	}
-	config.Limits = pool.Limits{Core: 1, Max: 1}
+	config.Name, config.Limits = route.Name+"-caller", pool.Single(0)
 	if r.caller, err = pool.New(config); err != nil {
 		return nil, err
 	}
-	r.d = newDispatcher(route, log, r.epoch)
-	r.d.pool, r.d.caller, r.d.write = r.pool, r.caller, r.writeLetter
+	r.d = newDispatcher(route, log, r.epoch, r.pool, r.caller)
+	r.d.write = r.writeLetter
 	r.timer = time.AfterFunc(never, func() {
 		r.lock()
 		r.timerAt = never
@@ -104,7 +105,10 @@ func (r *runner) start(lease *group.Lease, tp kafka.TopicPartition, from offsets
 	}
 	p := &partition{tp: tp, scope: r.scope, tracker: offsets.NewTracker(from)}
 	p.fetched.Offset = from.Offset
-	c := &claim{partition: p, runner: r, packer: newPacker(p, r.route.Ordering)}
+	c := &claim{partition: p, runner: r, packer: newPacker(p, &r.route), end: math.MaxInt64}
+	if r.route.Until != nil {
+		c.end = r.route.Until(tp.Topic, tp.Partition)
+	}
 	p.cursor = r.fetcher.Open(tp, kafka.Start{
 		Offset:  from.Offset,
 		Seen:    kafka.Position{Offset: from.End(), Epoch: from.DoneEpoch},

@@ -16,8 +16,9 @@ import (
 // success counts: any error may be the cancellation's doing.
 func (d *dispatcher) settle(t *task, cancelled bool) {
 	started := time.Duration(t.started.Load())
-	d.meter.observe(t, started, d.now)
-	wasOpen := d.breaker.open
+	d.meter.queueWait.observe(started - t.offered)
+	d.meter.duration.observe(d.now - started)
+	wasOpen, handled := d.breaker.open, d.meter.handled
 
 	if t.err == nil {
 		for _, j := range t.jobs {
@@ -26,6 +27,9 @@ func (d *dispatcher) settle(t *task, cancelled bool) {
 	} else {
 		d.cutShort = d.cutShort || d.draining && (cancelled || d.now-started >= d.route.Timeout)
 		d.settleError(t, started, cancelled)
+	}
+	if d.tuner != nil && !wasOpen {
+		d.tune(started, int(d.meter.handled-handled))
 	}
 	d.retire(t)
 
@@ -167,11 +171,13 @@ func (d *dispatcher) discard(j *job) {
 
 func (d *dispatcher) deadLetter(j *job, reason Reason, err error) {
 	d.addBusy(j.partition(), 1)
+	d.meter.unwritten++
 	d.logJob("giving up on a message; it becomes a dead letter", j, err)
 	d.write(j, reason, err)
 }
 
 func (d *dispatcher) letterDone(j *job, reason Reason, stored bool) {
+	d.meter.unwritten--
 	if stored {
 		d.meter.countLetter(reason)
 		d.done(j)

@@ -3,6 +3,8 @@ package consumer
 import (
 	"sync/atomic"
 	"time"
+
+	"sluice.example/sluice/pool"
 )
 
 // A task is one call of the handler: a job, or a batch of them. Tasks are reused.
@@ -34,6 +36,7 @@ type executor interface {
 	Room() int
 	TrySubmit(*task) bool
 	Remove(n int, match func(*task) bool) []*task
+	Resize(pool.Limits) error
 }
 
 func (d *dispatcher) newTask() *task {

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,10 +36,7 @@ type Writer struct {
 
 // NewWriter returns a Writer for one route. The log may be nil.
 func NewWriter(cluster consumer.Cluster, topic string, log *zap.Logger) *Writer {
-	if log == nil {
-		log = zap.NewNop()
-	}
-	w := &Writer{client: kafka.NewClient(kafka.Config(cluster)), topic: topic, log: log.With(zap.String("dlq", topic))}
+	w := &Writer{client: kafka.NewClient(kafka.Config(cluster)), topic: topic, log: orNop(log).With(zap.String("dlq", topic))}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	return w
 }
@@ -86,3 +84,5 @@ func (w *Writer) refresh() {
 		w.known.Store(&topics)
 	}
 }
+
+func orNop(log *zap.Logger) *zap.Logger { return cmp.Or(log, zap.NewNop()) }

@@ -7,12 +7,19 @@ import (
 	"time"
 )
 
-// Config describes a pool. Only Run and Max are required.
+// Config describes a pool. Only Max and Run are required, and a pool of [Job] needs no Run.
 type Config[T any] struct {
 	Limits
 
+	// Name labels the workers in profiles and goroutine dumps.
+	Name string
+
 	// Policy decides about a task that finds the pool full.
 	Policy Policy
+
+	// OnFull is a custom policy, which replaces Policy. It is called by the submitter,
+	// and gives [Pool.Submit] its result: nil says that it has seen to the task.
+	OnFull func(ctx context.Context, task T) error
 
 	// Run does one task. Its context ends on [Pool.ShutdownNow].
 	Run func(ctx context.Context, task T)
@@ -31,9 +38,11 @@ type Config[T any] struct {
 	OnPanic func(task T, err *PanicError)
 }
 
-// Validate reports every fault in the limits and the policy.
-func (c Config[T]) Validate() error {
-	err := errors.Join(c.Limits.Validate(), c.Policy.Validate())
+func (c Config[T]) validate() error {
+	err := errors.Join(c.Validate(), c.Policy.Validate())
+	if c.Run == nil {
+		err = errors.Join(err, errors.New("pool: Config.Run is nil"))
+	}
 	if c.OnDrop == nil && (c.Policy == Discard || c.Policy == DiscardOldest) {
 		err = errors.Join(err, fmt.Errorf("pool.policy %s drops tasks: set OnDrop", c.Policy))
 	}
@@ -46,7 +55,19 @@ type Limits struct {
 	Max       int           // workers at most; at least 1
 	Queue     int           // tasks that may wait; 0 hands each straight to a worker
 	KeepAlive time.Duration // how long a worker above Core idles before it exits
+
+	CoreTimesOut bool // makes KeepAlive apply to every worker
 }
+
+// Single is one worker, so tasks run in the order submitted unless the policy is [CallerRuns].
+func Single(queue int) Limits { return Fixed(1, queue) }
+
+// Fixed is a set number of workers.
+func Fixed(workers, queue int) Limits { return Limits{Core: workers, Max: workers, Queue: queue} }
+
+// Cached starts a worker for each task that finds none idle, up to a bound, and
+// keeps it for a minute.
+func Cached(maxWorkers int) Limits { return Limits{Max: maxWorkers, KeepAlive: time.Minute} }
 
 // largestLimit keeps sums of limits far from overflow, and refuses the "unbounded"
 // queue of math.MaxInt32.

@@ -63,6 +63,11 @@ func (p *Policy) UnmarshalText(text []byte) error {
 // overflowAndUnlock applies the policy. It gives up the lock itself because
 // tasks and callbacks must run without it.
 func (p *Pool[T]) overflowAndUnlock(ctx context.Context, task T) error {
+	if p.config.OnFull != nil {
+		p.counts.Rejected++
+		p.mu.Unlock()
+		return p.config.OnFull(ctx, task)
+	}
 	switch p.config.Policy {
 	case CallerRuns:
 		p.counts.CallerRuns++
@@ -97,7 +102,7 @@ func (p *Pool[T]) runInCaller(task T) {
 		p.counts.Completed++
 		p.release()
 	}()
-	p.run(task)
+	p.run(p.ctx, task)
 }
 
 func (p *Pool[T]) awaitRoom(ctx context.Context, task T) error {

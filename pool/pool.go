@@ -10,17 +10,23 @@
 //
 // So a pool grows past Core only once its queue is full. Every task that a pool
 // accepts is run, handed back or reported as dropped, exactly once.
+//
+// A task that waits for another task of its own pool can deadlock it: once every
+// worker is waiting, nothing runs the queue. Give such work a second pool.
 package pool
 
 import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
 var (
 	// ErrRejected is returned by [Pool.Submit] for a full pool under [Abort].
 	ErrRejected = errors.New("pool is full")
+	// ErrDropped is the result of a [Future] that was discarded or taken back.
+	ErrDropped = errors.New("task was dropped before it ran")
 	// ErrShutdown is returned by [Pool.Submit] after a shutdown, under every policy.
 	ErrShutdown = errors.New("pool is shut down")
 )
@@ -32,22 +38,27 @@ var (
 //	running    -> shut down    on Shutdown or ShutdownNow
 //	shut down  -> terminated   when no worker, caller-run or callback is left
 type Pool[T any] struct {
-	config     Config[T]
+	config     Config[T] // its Limits are guarded by mu
 	ctx        context.Context
 	cancel     context.CancelFunc
 	terminated chan struct{}
+	born       time.Time
 
 	mu sync.Mutex // guards all below
 
-	// The first idle tasks of the ring are on their way to the idle workers and
-	// the rest are the queue, so ring.len <= idle + config.Queue.
+	// The first idle tasks of the ring are on their way to the idle workers and the
+	// rest are the queue. Unless Resize has just lowered a limit,
+	//
+	//	ring.len <= idle + config.Queue
+	//	idle <= len(workers) <= config.Max
 	ring    ring[T]
-	workers int       // idle <= workers <= config.Max
-	idle    int       // len(parked), plus one while waking
+	workers map[*worker]struct{}
+	idle    int       // len(parked) + waking
 	parked  []*worker // a stack, so that spare workers stay parked and expire
-	// Workers are woken one at a time, each by the one before, because waking
-	// one per task costs more than a short task does.
-	waking   bool
+	// For tasks, workers are woken one at a time, each by the one before, because
+	// waking one per task costs more than a short task does.
+	waking   int
+	lastID   int
 	busy     int       // goroutines that termination waits for: workers and caller-runs
 	room     sync.Cond // signalled for submitters under Block
 	shutdown bool
@@ -56,13 +67,13 @@ type Pool[T any] struct {
 
 // New returns a pool that has no workers yet.
 func New[T any](config Config[T]) (*Pool[T], error) {
-	if config.Run == nil {
-		return nil, errors.New("pool: Config.Run is nil")
+	if jobs, ofJobs := any(&config).(*Config[Job]); ofJobs {
+		serveJobs(jobs)
 	}
-	if err := config.Validate(); err != nil {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	p := &Pool[T]{config: config, terminated: make(chan struct{})}
+	p := &Pool[T]{config: config, born: time.Now(), terminated: make(chan struct{}), workers: map[*worker]struct{}{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.room.L = &p.mu
 	return p, nil
@@ -96,14 +107,11 @@ func (p *Pool[T]) TrySubmit(task T) bool {
 func (p *Pool[T]) admit(task T) bool {
 	hasPlace := p.ring.len < p.idle+p.config.Queue
 	switch {
-	case hasPlace && p.workers >= max(p.config.Core, 1):
+	case hasPlace && len(p.workers) >= max(p.config.Core, 1):
 		p.ring.push(task)
 		p.wakeOne()
-	case p.workers < p.config.Max:
-		p.workers++
-		p.busy++
-		p.counts.PeakWorkers = max(p.counts.PeakWorkers, p.workers)
-		go p.work(task)
+	case len(p.workers) < p.config.Max:
+		go p.serve(p.hire(), task, false)
 	default:
 		return false
 	}
@@ -117,7 +125,36 @@ func (p *Pool[T]) Room() int {
 	if p.shutdown {
 		return 0
 	}
-	return p.config.Max - p.workers + p.idle + p.config.Queue - p.ring.len
+	return max(p.config.Max-len(p.workers), 0) + max(p.idle+p.config.Queue-p.ring.len, 0)
+}
+
+// Prestart starts the core workers now, and not as tasks arrive.
+func (p *Pool[T]) Prestart() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for !p.shutdown && len(p.workers) < p.config.Core {
+		p.hireIdle()
+	}
+}
+
+// Resize changes the limits. It loses no task and interrupts none: a worker above
+// the new Max retires when its task ends, and a queue that is too long runs down.
+func (p *Pool[T]) Resize(limits Limits) error {
+	if err := limits.Validate(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.config.Limits = limits
+	// Start the workers that the queued tasks would have started under these limits.
+	for p.ring.len > p.idle && (len(p.workers) < limits.Core || len(p.workers) < limits.Max && p.ring.len > p.idle+limits.Queue) {
+		p.hireIdle()
+	}
+	for len(p.parked) > 0 {
+		p.wake()
+	}
+	p.room.Broadcast()
+	return nil
 }
 
 // Remove takes back the n oldest tasks that match and have not started, or all
@@ -126,7 +163,12 @@ func (p *Pool[T]) Remove(n int, match func(T) bool) []T {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.room.Broadcast()
-	return p.ring.remove(n, match)
+	removed := p.ring.remove(n, match)
+	jobs, _ := any(&removed).(*[]Job)
+	for i := 0; jobs != nil && i < len(removed); i++ {
+		(*jobs)[i].abandon(ErrDropped)
+	}
+	return removed
 }
 
 // Shutdown refuses new tasks and lets the accepted ones finish. It does not wait.

@@ -1,5 +1,11 @@
 package pool
 
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
 // Stats is a pool at one instant.
 type Stats struct {
 	Workers int // started and not yet retired
@@ -24,9 +30,38 @@ func (p *Pool[T]) Stats() Stats {
 	defer p.mu.Unlock()
 	handedOver := min(p.idle, p.ring.len)
 	return Stats{
-		Workers: p.workers,
-		Active:  p.workers - p.idle + handedOver,
+		Workers: len(p.workers),
+		Active:  len(p.workers) - p.idle + handedOver,
 		Queued:  p.ring.len - handedOver,
 		Counts:  p.counts,
 	}
+}
+
+// A WorkerState is what one worker is doing.
+type WorkerState struct {
+	Pool string // the pool's name and the worker's number, as in its pprof labels
+	ID   int
+	Idle bool
+	For  time.Duration // in this task, or since the last
+}
+
+func (w WorkerState) String() string {
+	state := "running"
+	if w.Idle {
+		state = "idle"
+	}
+	return fmt.Sprintf("%s-%d %s for %s", w.Pool, w.ID, state, w.For)
+}
+
+// Dump returns the state of every worker, the oldest first.
+func (p *Pool[T]) Dump() []WorkerState {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Since(p.born)
+	states := make([]WorkerState, 0, len(p.workers))
+	for w := range p.workers {
+		states = append(states, WorkerState{p.config.Name, w.id, w.idle, now - w.since})
+	}
+	slices.SortFunc(states, func(a, b WorkerState) int { return a.ID - b.ID })
+	return states
 }

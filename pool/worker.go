@@ -1,10 +1,13 @@
 package pool
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -22,12 +25,33 @@ func (e *PanicError) Error() string {
 }
 
 type worker struct {
-	wake      chan struct{} // holds a token from being unparked until the worker sees it
+	id        int
+	wake      chan struct{} // holds a token from being woken until the worker sees it
 	keepAlive *time.Timer
+
+	// Guarded by Pool.mu.
+	idle  bool
+	since time.Duration // of Pool.born
 }
 
-func (p *Pool[T]) work(task T) {
-	p.serve(&worker{wake: make(chan struct{}, 1)}, task, false)
+func (p *Pool[T]) hire() *worker {
+	p.lastID++
+	w := &worker{id: p.lastID, wake: make(chan struct{}, 1), since: time.Since(p.born)}
+	p.workers[w] = struct{}{}
+	p.busy++
+	p.counts.PeakWorkers = max(p.counts.PeakWorkers, len(p.workers))
+	return w
+}
+
+func (p *Pool[T]) hireIdle() {
+	w := p.hire()
+	p.park(w)
+	p.wake()
+	go func() {
+		if task, ok := p.await(w, forever); ok {
+			p.serve(w, task, false)
+		}
+	}()
 }
 
 // serve is a worker's life from the given task on.
@@ -38,23 +62,25 @@ func (p *Pool[T]) serve(w *worker, task T, alreadyRun bool) {
 			go p.serve(w, task, true)
 		}
 	}()
+	ctx := pprof.WithLabels(p.ctx, pprof.Labels("pool", p.config.Name, "worker", strconv.Itoa(w.id)))
 	if alreadyRun {
 		task, alive = p.next(w, task)
 	}
 	for alive {
-		p.run(task)
+		pprof.SetGoroutineLabels(ctx) // each time, in case the last task set its own
+		p.run(ctx, task)
 		task, alive = p.next(w, task)
 	}
 }
 
-func (p *Pool[T]) run(task T) {
+func (p *Pool[T]) run(ctx context.Context, task T) {
 	returned := false
 	defer func() {
 		if !returned {
 			p.reportPanic(task, &PanicError{Value: recover(), Stack: debug.Stack()})
 		}
 	}()
-	p.config.Run(p.ctx, task)
+	p.config.Run(ctx, task)
 	returned = true
 }
 
@@ -78,57 +104,100 @@ func (p *Pool[T]) afterRun(task T) {
 // next accounts for a finished task and waits for another. It returns false once
 // the worker has retired.
 func (p *Pool[T]) next(w *worker, finished T) (task T, ok bool) {
+	now := time.Since(p.born)
 	p.mu.Lock()
 	p.counts.Completed++
 	p.room.Signal()
-	task, ok = p.takeOrPark(w)
-	spare := p.workers > p.config.Core
+	w.since = now
+	surplus := len(p.workers) > p.config.Max
+	if surplus {
+		delete(p.workers, w)
+	} else {
+		task, ok = p.takeOrPark(w)
+	}
+	patience := p.patience()
 	p.mu.Unlock()
 
 	p.afterRun(finished)
 
+	switch {
+	case ok:
+		return task, true
+	case surplus:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.release()
+		return task, false
+	}
+	return p.await(w, patience)
+}
+
+// await is the time that a worker spends parked.
+func (p *Pool[T]) await(w *worker, patience time.Duration) (task T, ok bool) {
 	for !ok {
-		woken := w.sleep(spare, p.config.KeepAlive)
+		woken := w.sleep(patience)
 		p.mu.Lock()
 		p.unpark(w, woken)
-		if p.ring.len == 0 && (p.shutdown || !woken && p.workers > p.config.Core) {
-			p.workers--
+		expired := !woken && p.patience() != forever
+		if len(p.workers) > p.config.Max || p.ring.len == 0 && (p.shutdown || expired) {
+			delete(p.workers, w)
 			p.wakeOne()
 			p.release()
 			p.mu.Unlock()
 			return task, false
 		}
-		task, ok = p.takeOrPark(w)
-		spare = p.workers > p.config.Core
+		if task, ok = p.takeOrPark(w); ok {
+			w.since = time.Since(p.born)
+		}
+		patience = p.patience()
 		p.mu.Unlock()
 	}
 	return task, true
+}
+
+const forever time.Duration = -1
+
+// patience is how long a worker that parks now waits for a task.
+func (p *Pool[T]) patience() time.Duration {
+	if len(p.workers) > p.config.Core || p.config.CoreTimesOut {
+		return p.config.KeepAlive
+	}
+	return forever
 }
 
 func (p *Pool[T]) takeOrPark(w *worker) (task T, ok bool) {
 	if ok = p.ring.len > 0; ok {
 		task = p.ring.pop()
 	} else {
-		p.parked = append(p.parked, w)
-		p.idle++
+		p.park(w)
 	}
 	p.wakeOne()
 	return task, ok
 }
 
+func (p *Pool[T]) park(w *worker) {
+	p.parked = append(p.parked, w)
+	p.idle++
+	w.idle = true
+}
+
 // wakeOne wakes a parked worker if there is a task for it or it should retire.
 func (p *Pool[T]) wakeOne() {
-	if p.waking || len(p.parked) == 0 || p.ring.len == 0 && !p.shutdown {
-		return
+	if p.waking == 0 && len(p.parked) > 0 && (p.ring.len > 0 || p.shutdown) {
+		p.wake()
 	}
+}
+
+func (p *Pool[T]) wake() {
 	last := len(p.parked) - 1
 	p.parked[last].wake <- struct{}{}
 	p.parked = p.parked[:last]
-	p.waking = true
+	p.waking++
 }
 
 func (p *Pool[T]) unpark(w *worker, woken bool) {
 	p.idle--
+	w.idle = false
 	if !woken {
 		if i := slices.Index(p.parked, w); i >= 0 {
 			p.parked = slices.Delete(p.parked, i, i+1)
@@ -136,19 +205,19 @@ func (p *Pool[T]) unpark(w *worker, woken bool) {
 		}
 		<-w.wake // it was woken just as its keep-alive ran out
 	}
-	p.waking = false
+	p.waking--
 }
 
-// sleep reports whether the worker was woken. Only a spare one gives up waiting.
-func (w *worker) sleep(spare bool, keepAlive time.Duration) bool {
-	if !spare || len(w.wake) > 0 {
+// sleep reports whether the worker was woken before its patience ran out.
+func (w *worker) sleep(patience time.Duration) bool {
+	if patience == forever || len(w.wake) > 0 {
 		<-w.wake
 		return true
 	}
 	if w.keepAlive == nil {
-		w.keepAlive = time.NewTimer(keepAlive)
+		w.keepAlive = time.NewTimer(patience)
 	} else {
-		w.keepAlive.Reset(keepAlive)
+		w.keepAlive.Reset(patience)
 	}
 	select {
 	case <-w.wake:

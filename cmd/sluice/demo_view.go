@@ -111,8 +111,8 @@ func (v *view) drawFrame(s *consumer.RouteStats) {
 	lines := append([]string{
 		fmt.Sprintf("%3.0fs  %s", time.Since(v.began).Seconds(), v.title(s)),
 		"",
-		fmt.Sprintf("  workers       %s %d busy of %d (core %d, max %d)", bar(s.Active, s.Workers, s.Limits.Max), s.Active, s.Workers, s.Limits.Core, s.Limits.Max),
-		fmt.Sprintf("  queue         %s %d of %d", bar(s.Queued, 0, s.Limits.Queue), s.Queued, s.Limits.Queue),
+		fmt.Sprintf("  workers       %s %d busy of %d (core %d, max %d)", bar(s.Active, s.Workers, s.Max), s.Active, s.Workers, s.Core, s.Max),
+		fmt.Sprintf("  queue         %s %d of %d", bar(s.Queued, 0, s.QueueSize), s.Queued, s.QueueSize),
 		fmt.Sprintf("  lag           %s %d", bar(int(s.Lag()), 0, barWidth*lagPerCell), s.Lag()),
 		fmt.Sprintf("  caller-runs   %d", s.CallerRuns),
 		fmt.Sprintf("  fetching      %s", fetching(s)),

@@ -47,6 +47,15 @@ func (c *Client) Await(ctx context.Context, log *zap.Logger, topics []string) (T
 	}
 }
 
+// Check is Await without the waiting, for a command that a person is watching.
+func (c *Client) Check(ctx context.Context, topics []string) (Topics, error) {
+	described, err := c.Describe(ctx, topics)
+	if err != nil {
+		return nil, c.diagnose(ctx, err)
+	}
+	return described, described.Err(topics)
+}
+
 // diagnose looks for the setting behind a failure to reach the brokers, and
 // returns err if it finds none.
 func (c *Client) diagnose(ctx context.Context, err error) error {

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,9 @@ type Sink interface {
 	// Rewound reports that the log holds other records from a position on: it was
 	// truncated or, if the id is new, the topic was recreated.
 	Rewound(to Position, topicID uint32)
+
+	// Unreadable reports a batch that can never be read. Nothing follows it.
+	Unreadable(err error)
 }
 
 // Earliest, as the offset of a [Start], is wherever the log begins.
@@ -147,6 +151,7 @@ func (c *Cursor) hold(err error) {
 	if errors.Is(err, errUnreadable) {
 		c.log.Error("the partition is stopped; move the group's offset past this batch to go on", zap.Error(err))
 		c.Close()
+		c.sink.Unreadable(fmt.Errorf("partition %s: %w", c.tp, err))
 		return
 	}
 	c.heldUntil = time.Now().Add(c.pacer.Fail(c.log, "cannot fetch the partition; retrying", err))

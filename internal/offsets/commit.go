@@ -3,6 +3,7 @@ package offsets
 import (
 	"fmt"
 	"hash/crc32"
+	"sort"
 	"strings"
 )
 
@@ -33,6 +34,12 @@ func (c *Commit) End() int64 {
 		return c.Offset
 	}
 	return c.Done[len(c.Done)-1].To
+}
+
+// Covers reports whether an offset is done.
+func (c *Commit) Covers(offset int64) bool {
+	i := sort.Search(len(c.Done), func(i int) bool { return c.Done[i].To > offset })
+	return offset < c.Offset || i < len(c.Done) && c.Done[i].From <= offset
 }
 
 func (c *Commit) addDone(from, to int64) {

@@ -8,19 +8,6 @@ import (
 	"testing"
 )
 
-func (c *Commit) covers(offset int64) bool {
-	_, found := slices.BinarySearchFunc(c.Done, offset, func(r Range, offset int64) int {
-		switch {
-		case r.To <= offset:
-			return -1
-		case r.From > offset:
-			return 1
-		}
-		return 0
-	})
-	return offset < c.Offset || found
-}
-
 // TestCommitCoversExactlyWhatIsDone plays a log with gaps through a series of
 // owners, each resuming from the stored commit of the one before.
 func TestCommitCoversExactlyWhatIsDone(t *testing.T) {
@@ -71,7 +58,7 @@ func TestCommitCoversExactlyWhatIsDone(t *testing.T) {
 				t.Fatalf("seed %d: %d characters", seed, len(metadata))
 			}
 			for _, offset := range log {
-				if stored.covers(offset) != done[offset] || cramped.covers(offset) && !done[offset] {
+				if stored.Covers(offset) != done[offset] || cramped.Covers(offset) && !done[offset] {
 					t.Fatalf("seed %d: the commit is wrong about offset %d, done = %t", seed, offset, done[offset])
 				}
 			}

@@ -2,7 +2,10 @@
 // as a commit. It does no I/O and takes no locks.
 package offsets
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // NoEpoch stands for an unknown leader epoch.
 const NoEpoch = -1
@@ -13,6 +16,8 @@ type Range struct{ From, To int64 }
 // An Entry is one pending offset. The caller provides its memory, so that
 // tracking allocates nothing, and must not copy it while it is pending.
 type Entry struct {
+	Since time.Duration // for the caller to set, on a clock of its own
+
 	prev, next *Entry // both nil unless pending
 	offset     int64
 	epoch      int32
@@ -122,6 +127,14 @@ func (t *Tracker) Lowest() int64 {
 		return t.inherited[0].To
 	}
 	return t.next
+}
+
+// Oldest returns the entry of the lowest pending offset, or nil.
+func (t *Tracker) Oldest() *Entry {
+	if t.count == 0 {
+		return nil
+	}
+	return t.pending.next
 }
 
 // Commit returns the progress so far.

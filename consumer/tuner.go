@@ -1,0 +1,114 @@
+package consumer
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// Steps are the logarithm of a ratio between two sizes.
+	smallestStep = 0.1
+	largestStep  = math.Ln2
+	// worthwhile is the least share of added workers that must show as added throughput.
+	worthwhile = 0.1
+	// restWindows is how long a size that beat both neighbours goes unchallenged.
+	restWindows = 4
+
+	shortestWindow = 200 * time.Millisecond
+	patientWindow  = time.Second // after which a noisy mean has to do
+	wantedError    = 0.01        // the relative standard error that ends a window sooner
+)
+
+// A tuner climbs to the number of workers at which a handler gets the most done. It
+// measures its base size, then a trial size, and moves if the trial was better.
+// Steps grow while it keeps moving and shrink when it turns, and it never stops
+// trying, because the peak moves.
+type tuner struct {
+	least, most int
+	workers     int // the size being measured
+
+	base       int
+	throughput float64 // at base
+	step       float64 // negative for fewer workers
+	refusals   int     // trials in a row that lost at the smallest step
+	rest       int
+
+	window window
+}
+
+// A window gathers the tasks that started at one size.
+type window struct {
+	opened         time.Duration
+	tasks, handled int
+	running        int     // summed over the tasks
+	sum, squares   float64 // of their durations
+}
+
+func newTuner(least, most int, now time.Duration) *tuner {
+	return &tuner{least: least, most: most, workers: least, base: least, step: largestStep, window: window{opened: now}}
+}
+
+// observe takes one finished task, and reports whether workers has changed.
+func (t *tuner) observe(started, now time.Duration, handled, running int) bool {
+	w := &t.window
+	if started < w.opened {
+		return false
+	}
+	took := (now - started).Seconds()
+	w.tasks, w.handled, w.running = w.tasks+1, w.handled+handled, w.running+running
+	w.sum, w.squares = w.sum+took, w.squares+took*took
+	if !w.complete(t.workers, now) {
+		return false
+	}
+
+	before := t.workers
+	if concurrency := float64(w.running) / float64(w.tasks); concurrency < 0.9*float64(t.workers) {
+		t.workers = t.base // demand is the limit, so the window says nothing of the size
+	} else {
+		// By Little's law, which unlike a count does not depend on where the window cuts.
+		// Only successes count, or a handler that sheds load would look fast.
+		t.judge(concurrency * float64(w.handled) / w.sum)
+	}
+	t.window = window{opened: now}
+	return t.workers != before
+}
+
+func (w *window) complete(workers int, now time.Duration) bool {
+	n, age := float64(w.tasks), now-w.opened
+	if age < shortestWindow || w.tasks < max(2*workers, 10) || w.sum == 0 {
+		return false
+	}
+	variance := (w.squares*n/(w.sum*w.sum) - 1) / n
+	return age >= patientWindow || variance <= wantedError*wantedError
+}
+
+func (t *tuner) judge(throughput float64) {
+	if t.workers != t.base {
+		gain := math.Log(throughput / t.throughput)
+		if !(gain > worthwhile*math.Log(float64(t.workers)/float64(t.base))) {
+			t.turn()
+			t.workers = t.base
+			return
+		}
+		t.base, t.refusals = t.workers, 0
+		t.step = math.Copysign(min(1.5*math.Abs(t.step), largestStep), t.step)
+	}
+	if t.throughput = throughput; t.rest > 0 {
+		t.rest--
+		return
+	}
+	size := float64(t.base)
+	trial := t.base + int(math.Copysign(max(1, math.Round(math.Abs(size*math.Exp(t.step)-size))), t.step))
+	if t.workers = min(max(trial, t.least), t.most); t.workers == t.base {
+		t.turn()
+	}
+}
+
+func (t *tuner) turn() {
+	if math.Abs(t.step) == smallestStep {
+		if t.refusals++; t.refusals >= 2 {
+			t.rest = restWindows
+		}
+	}
+	t.step = -math.Copysign(max(math.Abs(t.step)/2, smallestStep), t.step)
+}
