@@ -13,14 +13,13 @@ import (
 // last commit failed. Nothing is lost, but some messages will come again.
 var ErrUnfinished = errors.New("the drain was cut short")
 
-// reserve is the end of the grace period that is kept for stopping. It is spent in
-// tenths: three on cancelled handlers and dead letters, four on the commit, one on
-// leaving, and the rest is for the process to exit in.
-func (c *Consumer) reserve() time.Duration { return min(5*time.Second, c.config.Grace/5) }
+// Reserve returns the end of the grace period that is kept for stopping. Handlers
+// that still run when it begins are cancelled.
+func (c *Config) Reserve() time.Duration { return min(5*time.Second, c.Grace/5) }
 
 func (c *Consumer) warnOfLongTimeouts() {
 	for _, r := range c.runners {
-		if drain := c.config.Grace - c.reserve(); r.route.Timeout > drain {
+		if drain := c.config.Grace - c.config.Reserve(); r.route.Timeout > drain {
 			r.log.Warn("handler.timeout is longer than the drain, so a stop may cancel handlers: raise shutdown.grace",
 				zap.Duration("timeout", r.route.Timeout), zap.Duration("drain", drain))
 		}
@@ -28,8 +27,11 @@ func (c *Consumer) warnOfLongTimeouts() {
 }
 
 // drain is the whole shutdown, in order. Fetching has already stopped.
+//
+// The reserve is spent in tenths: three on cancelled handlers and dead letters, four
+// on the commit and one on leaving. The rest is for the process to exit in.
 func (c *Consumer) drain(endMembership func() error) error {
-	working, tenth := c.config.Grace-c.reserve(), c.reserve()/10
+	working, tenth := c.config.Grace-c.config.Reserve(), c.config.Reserve()/10
 	cancelAt := time.Now().Add(working)
 	c.log.Info("draining", zap.Duration("grace", c.config.Grace))
 
@@ -103,7 +105,7 @@ func (c *Consumer) awaitIdle(ctx context.Context, deadline time.Time) bool {
 // closePools gives the workers a moment to retire. A Go handler that ignores its
 // context is left behind.
 func (c *Consumer) closePools() {
-	ctx, cancel := context.WithTimeout(context.Background(), c.reserve()/20)
+	ctx, cancel := context.WithTimeout(context.Background(), c.config.Reserve()/20)
 	defer cancel()
 	for _, r := range c.runners {
 		r.lock().drain()

@@ -33,6 +33,14 @@ const firstBound = 250 * time.Microsecond
 // Bound returns the upper bound of a bucket.
 func (*Histogram) Bound(i int) time.Duration { return firstBound << i }
 
+// Total returns the count of all buckets.
+func (h *Histogram) Total() (total uint64) {
+	for _, n := range h.Counts {
+		total += n
+	}
+	return total
+}
+
 func (h *Histogram) observe(d time.Duration) {
 	d = max(d, 1)
 	h.Counts[min(bits.Len64(uint64((d-1)/firstBound)), len(h.Counts)-1)]++

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
@@ -8,18 +10,26 @@ import (
 )
 
 func (p Program) checkCommand() *cobra.Command {
-	return takeSettings(&cobra.Command{
-		Use:     "check",
-		Short:   "Validate the settings and show the effective ones, with secrets hidden",
-		Example: "  sluice check --config config.yaml",
+	var connect bool
+	cmd := takeSettings(&cobra.Command{
+		Use:   "check",
+		Short: "Validate the settings and show the effective ones, with secrets hidden",
+		Example: `  sluice check --config config.yaml
+  sluice check --config config.yaml --connect`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			w, err := p.prepare(cmd, args)
 			if err != nil {
 				return err
 			}
-			return showSettings(cmd, w.settings)
+			if err := showSettings(cmd, w.settings); err != nil || !connect {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout())
+			return checkConnections(cmd.Context(), cmd.OutOrStdout(), w)
 		},
 	})
+	cmd.Flags().BoolVar(&connect, "connect", false, "also try the brokers, login, topics, ACLs and handler; it consumes nothing")
+	return cmd
 }
 
 // showSettings leaves out what routes inherit, since each route shows it.

@@ -51,7 +51,7 @@ func (p Program) Command() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(p.runCommand(), p.checkCommand(), versionCommand())
+	root.AddCommand(p.runCommand(), p.checkCommand(), statusCommand(), sizeCommand(), p.dlqCommand(), versionCommand())
 	return root
 }
 

@@ -2,8 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -39,8 +37,7 @@ func takeSettings(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// load reads the settings afresh.
-func (p Program) load(cmd *cobra.Command, command []string) (*config.Settings, error) {
+func (p Program) source(cmd *cobra.Command, command []string) config.Source {
 	source := config.Source{
 		File:         cmd.Flag("config").Value.String(),
 		Flags:        map[string]any{},
@@ -57,7 +54,12 @@ func (p Program) load(cmd *cobra.Command, command []string) (*config.Settings, e
 	if len(command) > 0 {
 		source.Flags["handler.exec.command"] = command
 	}
-	settings, err := config.Load(source)
+	return source
+}
+
+// load reads the settings afresh.
+func (p Program) load(cmd *cobra.Command, command []string) (*config.Settings, error) {
+	settings, err := config.Load(p.source(cmd, command))
 	if err == nil {
 		err = p.fits(settings)
 	}
@@ -69,9 +71,8 @@ func (p Program) load(cmd *cobra.Command, command []string) (*config.Settings, e
 
 // fits checks the program's Go handlers against the routes.
 func (p Program) fits(settings *config.Settings) error {
-	for _, name := range slices.Sorted(maps.Keys(p.Handlers)) {
-		i := slices.IndexFunc(settings.Routes, func(r config.Route) bool { return r.Name == name })
-		if i >= 0 && settings.Routes[i].Handler.Batch.Size > 1 && p.BatchHandlers[name] == nil {
+	for _, r := range settings.Routes {
+		if name := r.Name; r.Handler.Batch.Size > 1 && p.Handlers[name] != nil && p.BatchHandlers[name] == nil {
 			return fmt.Errorf("route %q: handler.batch.size is above 1, but this program's handler takes one message at a time", name)
 		}
 	}

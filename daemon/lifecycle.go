@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/tracing"
 )
 
 // A job works until stop ends and then drains, in haste once hurry has ended too.
@@ -32,17 +33,7 @@ func (p Program) live(ctx context.Context, w *wiring, work job) error {
 	defer endClosing()
 
 	result := make(chan error, 1)
-	go func() {
-		if p.Open != nil {
-			if err := p.Open(stop); err != nil {
-				result <- fmt.Errorf("opening the program's resources: %w", err)
-				return
-			}
-		}
-		err := work(stop, hurry)
-		stopNow()
-		result <- errors.Join(err, p.close(closing, w))
-	}()
+	go func() { result <- p.around(stop, closing, w, func() error { return work(stop, hurry) }) }()
 
 	select {
 	case err := <-result:
@@ -69,18 +60,43 @@ func (p Program) live(ctx context.Context, w *wiring, work job) error {
 	}
 }
 
-func (p Program) close(ctx context.Context, w *wiring) error {
+// around opens what the handlers need, calls work, and closes it again.
+func (p Program) around(opening, closing context.Context, w *wiring, work func() error) (err error) {
+	tracer, err := tracing.New(opening, w.consumer.Group, w.log)
+	if err != nil {
+		return usageError{err}
+	}
+	if tracer != nil {
+		for i := range w.consumer.Routes {
+			tracer.Instrument(&w.consumer.Routes[i])
+		}
+		defer func() {
+			flushing, cancel := context.WithTimeout(closing, 2*time.Second)
+			defer cancel()
+			if err := tracer.Close(flushing); err != nil {
+				w.log.Warn("cannot export the last traces", zap.Error(err))
+			}
+		}()
+	}
+	if p.Open != nil {
+		if err := p.Open(opening); err != nil {
+			return fmt.Errorf("opening the program's resources: %w", err)
+		}
+	}
+
+	err = work()
+
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, h := range w.outside {
-		wg.Go(func() { h.Close(ctx) })
+		wg.Go(func() { h.Close(closing) })
 	}
 	if p.Close != nil {
-		if err := p.Close(ctx); err != nil {
-			return fmt.Errorf("closing the program's resources: %w", err)
+		if closeErr := p.Close(closing); closeErr != nil {
+			err = errors.Join(err, fmt.Errorf("closing the program's resources: %w", closeErr))
 		}
 	}
-	return nil
+	return err
 }
 
 // logged puts a command's last error in the log, unless the log is stuck.

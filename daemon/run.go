@@ -2,11 +2,20 @@ package daemon
 
 import (
 	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/admin"
+	"sluice.example/sluice/internal/config"
 )
 
 func (p Program) runCommand() *cobra.Command {
@@ -18,26 +27,55 @@ func (p Program) runCommand() *cobra.Command {
   sluice run --group billing --topics orders -- node handler.js
   sluice run --group billing --topics orders --per-message -- ./job.sh`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
+			defer signal.Stop(hangups)
 			w, err := p.prepare(cmd, args)
 			if err != nil {
 				return err
 			}
+			reloads := reloader{hangups, func() (*config.Settings, error) { return p.load(cmd, args) }, w}
 			return logged(w.log, p.live(cmd.Context(), w, func(stop, hurry context.Context) error {
-				return p.run(stop, hurry, w)
+				return p.run(stop, hurry, w, reloads)
 			}))
 		},
 	})
 }
 
-func (p Program) run(stop, hurry context.Context, w *wiring) error {
+func (p Program) run(stop, hurry context.Context, w *wiring, reloads reloader) error {
 	c, err := consumer.New(w.consumer)
 	if err != nil {
 		return usageError{err}
 	}
 	defer context.AfterFunc(hurry, c.Hurry)()
+	source := admin.Source{
+		Version: version(), Group: w.consumer.Group, Began: time.Now(), Stats: c.Stats,
+		WriteErrors: func(route string) uint64 { return w.writers[route].Errors() },
+	}
+
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	alive, end := context.WithCancel(context.Background())
+	defer end()
+
+	adminAddress := "off"
+	if listen := w.settings.Admin.Listen; listen != "" {
+		listener, err := new(net.ListenConfig).Listen(alive, "tcp", listen)
+		if err != nil {
+			return fmt.Errorf(`admin.listen: %w: choose another port, or "" for none`, err)
+		}
+		server := admin.NewServer(source, w.settings.Admin.Pprof)
+		defer server.Close()
+		wg.Go(func() { _ = server.Serve(listener) }) // it ends with Close
+		adminAddress = listener.Addr().String()
+	}
+	wg.Go(func() { reloads.serve(alive, c) })
+	wg.Go(func() { notifySystemd(alive, stop, source, w.consumer.Grace) })
+
 	if p.OnStart != nil {
 		p.OnStart(c)
 	}
-	w.log.Info("starting", zap.String("version", version()), zap.Strings("brokers", w.consumer.Cluster.Brokers), zap.String("group", w.consumer.Group))
+	w.log.Info("starting", zap.String("version", version()), zap.Strings("brokers", w.consumer.Cluster.Brokers),
+		zap.String("group", w.consumer.Group), zap.String("admin", adminAddress))
 	return c.Run(stop)
 }

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -85,29 +86,30 @@ func (r *Replay) Run(ctx, hurry context.Context) (Progress, error) {
 	go func() { result <- c.Run(running) }()
 	var progress Progress
 	var finished bool
+	var fault error
 	for ticks := time.Tick(50 * time.Millisecond); ; {
 		select {
 		case <-ticks:
 			if running.Err() != nil {
 				continue
 			}
-			if finished = progress.update(covered, c.Stats()); finished {
+			if finished, fault = progress.update(covered, c.Stats()); finished || fault != nil {
 				stop()
 			}
 			if r.OnProgress != nil {
 				r.OnProgress(progress)
 			}
 		case err := <-result:
-			if progress.update(covered, c.Stats()); err == nil && !finished {
-				err = ErrInterrupted
+			if _, _ = progress.update(covered, c.Stats()); err == nil && !finished {
+				err = cmp.Or(fault, ErrInterrupted)
 			}
 			return progress, err
 		}
 	}
 }
 
-// update reports whether every partition has reached its end.
-func (p *Progress) update(covered span, stats consumer.Stats) (finished bool) {
+// update reports whether every partition has reached its end, or why one never will.
+func (p *Progress) update(covered span, stats consumer.Stats) (finished bool, fault error) {
 	route := &stats.Routes[0]
 	p.Handled, p.FailedAgain = route.Handled, route.DeadLettered()
 	var read, total int64
@@ -120,10 +122,12 @@ func (p *Progress) update(covered span, stats consumer.Stats) (finished bool) {
 		read += min(max(partition.Offset, r.From), r.To) - r.From
 		if known && (partition.Offset >= r.To || r.From == r.To) {
 			unfinished--
+		} else if partition.Fault != "" {
+			fault = errors.New(partition.Fault)
 		}
 	}
 	p.Read, p.Total = max(p.Read, read), total
-	return unfinished == 0
+	return unfinished == 0, fault
 }
 
 func (r *Replay) config(covered span) consumer.Config {

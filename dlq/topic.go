@@ -18,8 +18,17 @@ import (
 const (
 	retention        = 30 * 24 * time.Hour
 	defaultSizeLimit = 1048588 // Kafka's
-	headerRoom       = 4 << 10
 )
+
+// HeaderRoom is more than a letter's own headers take.
+const HeaderRoom = 4 << 10
+
+// RoomFor returns the max.message.bytes that a dead-letter topic needs for a source
+// with the given one. It doubles that, because the limit is on compressed bytes and
+// a producer may have compressed a record better than the writer does.
+func RoomFor(sourceLimit int) int {
+	return int(min(2*int64(max(sourceLimit, defaultSizeLimit))+HeaderRoom, math.MaxInt32))
+}
 
 // ensureTopic creates the dead-letter topic if it is missing, and describes it.
 func (w *Writer) ensureTopic(ctx context.Context, sources []string) (kafka.Topics, error) {
@@ -29,7 +38,7 @@ func (w *Writer) ensureTopic(ctx context.Context, sources []string) (kafka.Topic
 		topics, err := w.client.Describe(ctx, names)
 		if err == nil {
 			err = topics.Err(names)
-			if errors.Is(topics[w.topic].Err, kafkago.UnknownTopicOrPartition) {
+			if errors.Is(err, kafka.ErrNoTopic) {
 				if err = w.create(ctx, sources); err == nil {
 					return w.client.Await(ctx, w.log, names)
 				}
@@ -56,13 +65,10 @@ func (w *Writer) create(ctx context.Context, sources []string) error {
 		}
 		largest = max(largest, limit)
 	}
-	// Twice, because the limit is on compressed bytes and a producer may have
-	// compressed a record better than the writer does.
-	room := min(2*int64(max(largest, defaultSizeLimit))+headerRoom, math.MaxInt32)
 	err := w.client.CreateTopic(ctx, w.topic, map[string]string{
 		"cleanup.policy":  "delete",
 		"retention.ms":    strconv.FormatInt(retention.Milliseconds(), 10),
-		kafka.SizeSetting: strconv.FormatInt(room, 10),
+		kafka.SizeSetting: strconv.Itoa(RoomFor(largest)),
 	})
 	if err != nil {
 		return fmt.Errorf("it does not exist and cannot be created: %w", err)

@@ -18,6 +18,8 @@ const (
 	variablePrefix = "SLUICE_"
 	// FileVariable names the settings file when no flag does.
 	FileVariable = variablePrefix + "CONFIG"
+	// DefaultRoute names the one route of settings that list none.
+	DefaultRoute = "default"
 
 	routesKey  = "routes"
 	urlKey     = "handler.http.url"
@@ -31,6 +33,8 @@ type Source struct {
 	Flags map[string]any // a string or a []string for each key that a flag set
 	// HasGoHandler reports whether the program brings a route's handler itself. It may be nil.
 	HasGoHandler func(route string) bool
+	// ForReading says that nothing will be worked, so no topics or handler are needed.
+	ForReading bool
 }
 
 // Load reads and validates the settings. Its error has a line for every fault.
@@ -94,7 +98,7 @@ func Load(source Source) (*Settings, error) {
 
 	s.loadRoutes(routes, given, func(err error) { report(fmt.Errorf("%s: %w", routesOrigin, err)) })
 	s.checkVariables(report)
-	s.validate(source.HasGoHandler, report)
+	s.validate(source, report)
 	if len(faults) > 0 {
 		return nil, errors.Join(faults...)
 	}
@@ -155,7 +159,7 @@ func (s *Settings) loadRoutes(list *yaml.Node, top map[string]bool, report func(
 		s.Routes = append(s.Routes, route)
 	}
 	if len(items) == 0 {
-		s.Routes = []Route{{Name: "default", Work: s.Top}}
+		s.Routes = []Route{{Name: DefaultRoute, Work: s.Top}}
 		s.Routes[0].fitDefaults(s.Kafka.Group, top, nil)
 	}
 }

@@ -4,6 +4,7 @@ package config
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,14 @@ type Settings struct {
 	Shutdown ShutdownSettings `yaml:"shutdown"`
 	Admin    Admin            `yaml:"admin"`
 	Log      Log              `yaml:"log"`
+}
+
+// Route returns the route of a name, or nil.
+func (s *Settings) Route(name string) *Route {
+	if i := slices.IndexFunc(s.Routes, func(r Route) bool { return r.Name == name }); i >= 0 {
+		return &s.Routes[i]
+	}
+	return nil
 }
 
 // Kafka is the kafka section.

@@ -19,7 +19,7 @@ var (
 
 const nameRule = "up to 249 letters, digits, dots, dashes and underscores"
 
-func (s *Settings) validate(hasGoHandler func(string) bool, report func(error)) {
+func (s *Settings) validate(source Source, report func(error)) {
 	for i, broker := range s.Kafka.Brokers {
 		if !strings.Contains(broker, ":") {
 			s.Kafka.Brokers[i] += ":9092"
@@ -39,16 +39,19 @@ func (s *Settings) validate(hasGoHandler func(string) bool, report func(error)) 
 
 	config := s.Consumer(consumer.Cluster{})
 	each(config.Validate(), report)
+	if source.ForReading {
+		return
+	}
 	for i := range s.Routes {
 		route := &s.Routes[i]
 		inRoute := func(err error) {
-			if len(s.Routes) > 1 || route.Name != "default" {
+			if len(s.Routes) > 1 || route.Name != DefaultRoute {
 				err = fmt.Errorf("route %q: %w", route.Name, err)
 			}
 			report(err)
 		}
 		each(config.Routes[i].Validate(), inRoute)
-		route.validate(hasGoHandler != nil && hasGoHandler(route.Name), inRoute)
+		route.validate(source.HasGoHandler != nil && source.HasGoHandler(route.Name), inRoute)
 		if s.leadsTo(route.DLQ.Topic, route, len(s.Routes)) {
 			inRoute(fmt.Errorf("dlq.topic: letters in %q would come back to this route: choose another topic", route.DLQ.Topic))
 		}

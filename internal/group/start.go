@@ -2,18 +2,14 @@ package group
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
-	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/offsetfetch"
 
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/offsets"
-	"sluice.example/sluice/internal/retry"
 )
 
 // startAssigned starts the assigned partitions that are not being worked.
@@ -107,27 +103,6 @@ func (s *session) commitLatest(ctx context.Context, topics kafka.Topics, proposa
 		p.storedCommit = storedCommit{p.commit.Offset, p.commit.Metadata(s.metadataLimit)}
 	}
 	return s.send(ctx, proposals)
-}
-
-// Commits reads a group's commits on a topic, by partition, without joining it.
-func Commits(ctx context.Context, client *kafka.Client, group, topic string) (map[int32]offsets.Commit, error) {
-	topics, err := client.Check(ctx, []string{topic})
-	if err != nil {
-		return nil, err
-	}
-	c := &coordinator{client: client, group: group}
-	for tries := 1; ; tries++ {
-		fetched, err := c.fetchCommits(ctx, topics, []kafka.TopicPartition{{Topic: topic}})
-		// The first group of a cluster has to wait for its coordinator to be made.
-		if code, _ := errors.AsType[kafkago.Error](err); code.Temporary() && tries < 50 && retry.Sleep(ctx, 200*time.Millisecond) {
-			continue
-		}
-		commits := map[int32]offsets.Commit{}
-		for tp, p := range fetched {
-			commits[tp.Partition] = p.commit
-		}
-		return commits, err
-	}
 }
 
 // fetchCommits returns the commits of the given partitions and of all others of

@@ -40,7 +40,12 @@ type Topic struct {
 	Err     error
 	ID      uint32   // a digest of the topic's id; 0 if it has none
 	Leaders []Leader // by partition
+
+	allowed int32 // a bit for each Operation, if they were asked for
 }
+
+// ErrNoTopic is a misconfiguration, and reads as the end of a sentence about a topic.
+var ErrNoTopic = Misconfigured("does not exist: create it, or correct its name")
 
 // Topics holds topics by name.
 type Topics map[string]Topic
@@ -62,7 +67,7 @@ func (ts Topics) Err(names []string) error {
 		case topic.Err != nil && !errors.Is(topic.Err, kafkago.UnknownTopicOrPartition):
 			return fmt.Errorf("topic %q: %w", name, topic.Err)
 		case len(topic.Leaders) == 0:
-			return Misconfigured("topic %q does not exist: create it, or correct its name", name)
+			return fmt.Errorf("topic %q %w", name, ErrNoTopic)
 		}
 	}
 	return nil
@@ -92,7 +97,10 @@ func init() {
 
 // Describe asks any broker about topics. It never creates one.
 func (c *Client) Describe(ctx context.Context, names []string) (Topics, error) {
-	request := new(metadataRequest)
+	return c.describe(ctx, &metadataRequest{}, names)
+}
+
+func (c *Client) describe(ctx context.Context, request *metadataRequest, names []string) (Topics, error) {
 	request.Topics = slices.Grow(request.Topics, len(names))[:len(names)]
 	for i, name := range names {
 		request.Topics[i].Name = name
@@ -155,7 +163,7 @@ func parseMetadata(body []byte) (metadata, error) {
 			}
 			r.SkipTags()
 		}
-		r.Int32() // authorized operations
+		topic.allowed = r.Int32()
 		r.SkipTags()
 		topics[name] = topic
 	}

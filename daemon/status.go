@@ -1,0 +1,118 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/admin"
+	"sluice.example/sluice/internal/config"
+	"sluice.example/sluice/internal/retry"
+)
+
+const shownPartitions = 16
+
+func statusCommand() *cobra.Command {
+	var address string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show what a running daemon is doing",
+		Example: `  sluice status
+  kubectl exec deploy/billing-sluice -- sluice status`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			before, err := fetchStatus(cmd.Context(), address)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(before)
+			}
+			retry.Sleep(cmd.Context(), time.Second) // rates take two readings
+			now, err := fetchStatus(cmd.Context(), address)
+			if err != nil {
+				return err
+			}
+			return printStatus(cmd.OutOrStdout(), before, now)
+		},
+	}
+	cmd.Flags().StringVar(&address, "admin", cmp.Or(os.Getenv(config.Variable("admin.listen")), config.DefaultAdmin), "the daemon's admin port, as `host:port`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print /status as it is")
+	return cmd
+}
+
+func fetchStatus(ctx context.Context, address string) (*admin.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	url := "http://" + strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/") + "/status"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--admin: %w", err)}
+	}
+	reply, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request) // never through a proxy
+	if err != nil {
+		return nil, fmt.Errorf("no daemon answers at %s (see --admin): %w", address, err)
+	}
+	defer reply.Body.Close()
+	status := new(admin.Status)
+	if err := json.NewDecoder(reply.Body).Decode(status); err != nil || len(status.Routes) == 0 {
+		return nil, fmt.Errorf("%s answered HTTP %d, and not with a daemon's status", url, reply.StatusCode)
+	}
+	return status, nil
+}
+
+func printStatus(out io.Writer, before, now *admin.Status) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "Group %s is %s, up %s, version %s\n", printable(now.Group), now.State, now.Uptime.Round(time.Second), now.Version)
+	if now.Uptime <= before.Uptime || len(before.Routes) != len(now.Routes) { // it was restarted in between
+		before = &admin.Status{Routes: make([]admin.Route, len(now.Routes))}
+	}
+	for i := range now.Routes {
+		printRoute(table, &before.Routes[i], &now.Routes[i], now.Uptime-before.Uptime)
+	}
+	return table.Flush()
+}
+
+func printRoute(table io.Writer, before, r *admin.Route, elapsed time.Duration) {
+	row := func(label, format string, args ...any) { fmt.Fprintf(table, "  "+label+"\t"+format+"\n", args...) }
+	choose := func(condition bool, yes, no string) string { return map[bool]string{true: yes, false: no}[condition] }
+	latency := "no call ended in the last second"
+	if calls := r.HandlerDuration.Total() - before.HandlerDuration.Total(); calls > 0 {
+		mean := (r.HandlerDuration.Seconds - before.HandlerDuration.Seconds) / float64(calls)
+		latency = time.Duration(mean*float64(time.Second)).Round(time.Microsecond).String() + " on average"
+	}
+
+	fmt.Fprintf(table, "\nRoute %s\n", r.Name)
+	row("limited by", "%s", r.LimitedBy)
+	row("throughput", "%.0f a second; %d handled, %d retries, %d discarded", float64(r.Handled-before.Handled)/elapsed.Seconds(), r.Handled, r.Retries, r.Discarded)
+	row("latency", "%s", latency)
+	row("workers", "%d busy of %d, limit %d; %s, %d caller-runs", r.Active, r.Workers, r.Limit, r.Policy, r.CallerRuns)
+	row("queue", "%d of %d", r.Queued, r.QueueSize)
+	row("fetching", "%s, %s buffered", choose(r.FetchPaused, "paused", "on"), units.BytesSize(float64(r.BufferBytes)))
+	row("breaker", "%s", choose(r.BreakerOpen, "open", "closed"))
+	row("dead letters", "%d rejected, %d invalid, %d exhausted; %d not yet written",
+		r.DeadLetters[consumer.ReasonRejected], r.DeadLetters[consumer.ReasonInvalid], r.DeadLetters[consumer.ReasonExhausted], r.Unwritten)
+	row("lag", "%d over %d partitions", r.Lag(), len(r.Partitions))
+	slices.SortStableFunc(r.Partitions, func(a, b consumer.PartitionStats) int { return cmp.Compare(b.Lag, a.Lag) })
+	for _, p := range r.Partitions[:min(len(r.Partitions), shownPartitions)] {
+		if p.Lag > 0 {
+			row("", "%s/%d: %d", p.Topic, p.Partition, p.Lag)
+		}
+	}
+	for i, m := range r.Longest[:min(len(r.Longest), 5)] {
+		row(choose(i == 0, "running longest", ""), "%s/%d @ %d for %s", m.Topic, m.Partition, m.Offset, m.For.Round(time.Millisecond))
+	}
+}

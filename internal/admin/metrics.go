@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"sluice.example/sluice/consumer"
+)
+
+// A collector makes the metrics from a snapshot when they are scraped, so that
+// a message pays nothing for them.
+type collector struct{ source Source }
+
+func (c collector) Describe(chan<- *prometheus.Desc) {} // unchecked, since partitions come and go
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	for _, r := range c.source.Status().Routes {
+		collectRoute(&r, emitter{metrics, r.Name})
+	}
+}
+
+func collectRoute(r *Route, e emitter) {
+	for outcome, n := range map[string]uint64{"handled": r.Handled, "dead_lettered": r.DeadLettered(), "discarded": r.Discarded} {
+		e.counter("messages_total", "Messages that are done.", n, "outcome", outcome)
+	}
+	for _, reason := range []consumer.Reason{consumer.ReasonRejected, consumer.ReasonInvalid, consumer.ReasonExhausted} {
+		e.counter("dead_letters_total", "Dead letters that the broker has acknowledged.", r.DeadLetters[reason], "reason", string(reason))
+	}
+	e.counter("dead_letter_write_errors_total", "Writes to the dead-letter topic that failed.", r.WriteErrors)
+	e.counter("retries_total", "Tries that did not succeed and will be repeated.", r.Retries)
+	e.counter("messages_expired_total", "Offsets that retention removed before they were read.", r.Expired)
+	e.counter("pool_caller_runs_total", "Tasks run by the caller because the pool was full.", r.CallerRuns)
+
+	e.gauge("pool_workers", "Workers that exist.", float64(r.Workers))
+	e.gauge("pool_active", "Workers that have a task.", float64(r.Active))
+	e.gauge("pool_limit", "The most workers allowed now: pool.max, or the adaptive size.", float64(r.Limit))
+	e.gauge("pool_queued", "Tasks that wait for a worker.", float64(r.Queued))
+	e.gauge("fetch_paused", "1 while the route fetches none of its partitions.", oneIf(r.FetchPaused))
+	e.gauge("breaker_open", "1 while the breaker has paused the route.", oneIf(r.BreakerOpen))
+	e.gauge("buffer_bytes", "Bytes fetched and not yet done.", float64(r.BufferBytes))
+	e.gauge("oldest_pending_seconds", "Time since the oldest message that is accepted and not done was fetched.", r.OldestPending.Seconds())
+	for _, p := range r.Partitions {
+		e.gauge("lag", "Offsets from the lowest that is not done to the last stable one.", float64(p.Lag),
+			"topic", p.Topic, "partition", strconv.Itoa(int(p.Partition)))
+	}
+
+	e.histogram("queue_wait_seconds", "Time from the pool accepting a task to its start.", &r.QueueWait)
+	e.histogram("handler_duration_seconds", "Time that a call of the handler took.", &r.HandlerDuration)
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// An emitter sends the metrics of one route. Labels come as names and values by turns.
+type emitter struct {
+	metrics chan<- prometheus.Metric
+	route   string
+}
+
+func (e emitter) describe(name, help string, labels []string) *prometheus.Desc {
+	all := prometheus.Labels{"route": e.route}
+	for i := 0; i < len(labels); i += 2 {
+		all[labels[i]] = labels[i+1]
+	}
+	return prometheus.NewDesc("sluice_"+name, help, nil, all)
+}
+
+func (e emitter) counter(name, help string, value uint64, labels ...string) {
+	e.metrics <- prometheus.MustNewConstMetric(e.describe(name, help, labels), prometheus.CounterValue, float64(value))
+}
+
+func (e emitter) gauge(name, help string, value float64, labels ...string) {
+	e.metrics <- prometheus.MustNewConstMetric(e.describe(name, help, labels), prometheus.GaugeValue, value)
+}
+
+func (e emitter) histogram(name, help string, h *consumer.Histogram) {
+	var count uint64
+	buckets := map[float64]uint64{}
+	for i, n := range h.Counts {
+		if count += n; i < len(h.Counts)-1 {
+			buckets[h.Bound(i).Seconds()] = count
+		}
+	}
+	e.metrics <- prometheus.MustNewConstHistogram(e.describe(name, help, nil), count, h.Seconds, buckets)
+}
