@@ -1,0 +1,133 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"sluice.example/sluice/consumer"
+)
+
+// runBinary measures the daemon with its defaults and its admin port on. Its CPU
+// time includes its start, and the polling of its status.
+func (a *arena) runBinary(ctx context.Context, j job, settings []string) (one result, err error) {
+	args := []string{"run", "--brokers", strings.Join(j.Brokers, ","), "--group", j.Group, "--topics", strings.Join(j.Topics, ",")}
+	goal := uint64(j.Count)
+	switch self, _ := os.Executable(); j.Work {
+	case pipe:
+		args = append(args, "--", self, "child")
+	case deadLetter: // one message holds the only worker, so that all others are rejected
+		args, settings, goal = append(args, "--url", j.URL+holdPath), append(settings, "HANDLER_TIMEOUT=10m"), goal-1
+	default:
+		args = append(args, "--url", j.URL)
+	}
+	cmd := exec.CommandContext(ctx, a.binary, args...)
+	for _, setting := range append(settings, "ADMIN_LISTEN=127.0.0.1:0", "ADMIN_PPROF=true") {
+		cmd.Env = append(cmd.Environ(), "SLUICE_"+setting)
+	}
+	log, _ := cmd.StderrPipe() // it fails only after Start
+	if err := cmd.Start(); err != nil {
+		return one, err
+	}
+	defer func() {
+		if j.Work == deadLetter {
+			a.sink.release <- struct{}{}
+		}
+		err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait())
+	}()
+	var started struct{ Admin string }
+	lines := bufio.NewReader(log)
+	line, _ := lines.ReadBytes('\n')
+	if json.Unmarshal(line, &started) != nil || started.Admin == "" {
+		return one, fmt.Errorf("the daemon said: %s", line)
+	}
+	go io.Copy(io.Discard, lines) //nolint:errcheck // it ends with the daemon
+
+	if path := os.Getenv(profileVariable); path != "" {
+		saved := make(chan error)
+		go func() { saved <- saveProfile(ctx, started.Admin, path) }()
+		defer func() { err = errors.Join(err, <-saved) }()
+	}
+
+	var first time.Time
+	for done := uint64(0); done < goal; time.Sleep(20 * time.Millisecond) {
+		if done == 0 {
+			first = time.Now()
+		}
+		stats, err := routeStats(ctx, started.Admin)
+		if err != nil {
+			return one, err
+		}
+		if done = stats.Handled + stats.DeadLettered(); done > goal {
+			return one, fmt.Errorf("it counted %d of %d messages", done, goal)
+		}
+		one = measure(cmd.Process.Pid, 0, time.Since(first), j.Count)
+	}
+	return one, nil
+}
+
+func get(ctx context.Context, admin, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+admin+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	return io.ReadAll(reply.Body)
+}
+
+func routeStats(ctx context.Context, admin string) (*consumer.RouteStats, error) {
+	body, err := get(ctx, admin, "/status")
+	if err != nil {
+		return nil, err
+	}
+	var status consumer.Stats
+	if err := json.Unmarshal(body, &status); err != nil {
+		return nil, err
+	}
+	return &status.Routes[0], nil
+}
+
+func saveProfile(ctx context.Context, admin, path string) error {
+	profile, err := get(ctx, admin, "/debug/pprof/profile?seconds=3")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, profile, 0o600)
+}
+
+// countLetters checks and deletes the topic that a flood filled.
+func (a *arena) countLetters(ctx context.Context, j job) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(a.brokers...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	ends, err := admin.ListEndOffsets(ctx, j.Group+".dlq")
+	if err != nil {
+		return err
+	}
+	written := int(a.sink.received.Load()) // the one that was held
+	ends.Each(func(end kadm.ListedOffset) { written += int(end.Offset) })
+	if written != j.Count {
+		return fmt.Errorf("%d of %d messages are accounted for", written, j.Count)
+	}
+	_, err = admin.DeleteTopic(ctx, j.Group+".dlq")
+	return err
+}

@@ -1,0 +1,77 @@
+import io.confluent.parallelconsumer.ParallelConsumerOptions;
+import io.confluent.parallelconsumer.ParallelStreamProcessor;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.HttpURLConnection;
+import java.net.URL;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.StringDeserializer;
+
+/** Confluent Parallel Consumer, in key order. It reads the topic twice to warm up, and once to be measured. */
+public class Worker {
+    public static void main(String[] args) throws Exception {
+        System.setProperty("http.maxConnections", args[4]);
+        consume(args, "-warm-1", false);
+        consume(args, "-warm-2", false);
+        System.out.println("ready");
+        System.in.read();
+        System.out.println("counted " + consume(args, "", true) + " 0");
+        System.exit(0);
+    }
+
+    static long consume(String[] args, String groupSuffix, boolean measured) throws Exception {
+        long count = Long.parseLong(args[3]);
+        URL url = args[5].equals("http") ? new URL(args[6]) : null;
+        Map<String, Object> settings = Map.of(
+            "bootstrap.servers", args[0],
+            "group.id", args[2] + groupSuffix,
+            "enable.auto.commit", "false",
+            "auto.offset.reset", "earliest",
+            "max.poll.records", "5000");
+        var processor = ParallelStreamProcessor.createEosStreamProcessor(ParallelConsumerOptions.<String, byte[]>builder()
+            .consumer(new KafkaConsumer<>(settings, new StringDeserializer(), new ByteArrayDeserializer()))
+            .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
+            .maxConcurrency(Integer.parseInt(args[4]))
+            .messageBufferSize(20_000)
+            .build());
+        var counted = new AtomicLong();
+        var finished = new CountDownLatch(1);
+        processor.subscribe(List.of(args[1]));
+        processor.poll(context -> {
+            if (url != null) {
+                post(url, context.value());
+            }
+            long n = counted.incrementAndGet();
+            if (measured && (n == 1 || n == count)) {
+                System.out.println(n == 1 ? "first" : "last");
+            }
+            if (n == count) {
+                finished.countDown();
+            }
+        });
+        finished.await();
+        if (measured) {
+            System.in.read();
+        }
+        processor.close();
+        return counted.get();
+    }
+
+    static void post(URL url, byte[] value) {
+        try {
+            var connection = (HttpURLConnection) url.openConnection();
+            connection.setDoOutput(true);
+            try (var body = connection.getOutputStream()) {
+                body.write(value);
+            }
+            connection.getInputStream().close();
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+}

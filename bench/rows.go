@@ -1,0 +1,79 @@
+package main
+
+import "time"
+
+// A row is one kind of work, and who does it. The first contestant is Sluice.
+type row struct {
+	name        string
+	data        dataset
+	work        workKind
+	workers     int
+	contestants []contestant
+}
+
+// A contestant is a worker process of this program, the sluice binary or the JVM.
+type contestant struct {
+	name     string
+	client   string   // a key of clients, or one of the two below
+	settings []string // of the binary, as SLUICE_* variables without the prefix
+	work     workKind // in place of the row's
+	slow     bool     // it gets a tenth of the messages
+}
+
+const (
+	binaryClient = "binary"
+	jvmClient    = "jvm"
+)
+
+var (
+	library   = contestant{name: "Sluice", client: "sluice"}
+	franz     = contestant{name: "franz-go", client: "franz"}
+	kafkaGo   = contestant{name: "kafka-go", client: "kafka-go"}
+	saramaGo  = contestant{name: "sarama", client: "sarama"}
+	watermill = contestant{name: "Watermill", client: "watermill"}
+	parallel  = contestant{name: "Parallel Consumer", client: jvmClient, slow: true}
+
+	everyone = []contestant{library, franz, kafkaGo, saramaGo, watermill, parallel}
+	fastest  = []contestant{library, franz, saramaGo}
+
+	small = dataset{Count: 3_000_000, Size: 100, Keys: 10_000, Topics: 1, Partitions: 8}
+	large = dataset{Count: 1_000_000, Size: 1024, Keys: 10_000, Topics: 1, Partitions: 8}
+	short = large.with(func(d *dataset) { d.Count = 150_000 })
+)
+
+func binary(name string, settings ...string) contestant {
+	return contestant{name: name, client: binaryClient, settings: settings}
+}
+
+const sleepLatency = 10 * time.Millisecond
+
+var rows = []row{
+	{"HTTP, 1 KiB", short, postWithNetHTTP, 64, []contestant{
+		binary("Sluice"), franz, kafkaGo, saramaGo, watermill, parallel,
+		{name: "franz-go with fasthttp", client: "franz", work: postWithFastHTTP},
+	}},
+	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("Sluice", "HANDLER_BATCH_SIZE=100")}},
+	{"subprocess, 1 KiB", short, pipe, 3, []contestant{binary("Sluice"), {name: "bare loop", client: "bare"}}},
+	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("Sluice", "POOL_POLICY=abort", "POOL_MAX=1", "POOL_QUEUE=0"), franz}},
+
+	{"no-op, 100 B", small, nothing, 64, everyone},
+	{"no-op, 1 KiB", large, nothing, 64, everyone},
+	{"no-op, 1 KiB, lz4", large.with(func(d *dataset) { d.Codec = "lz4" }), nothing, 64, fastest},
+	{"no-op, 1 KiB, zstd", large.with(func(d *dataset) { d.Codec = "zstd" }), nothing, 64, fastest},
+	{"no-op, 1 KiB, batches of one", short.with(func(d *dataset) { d.Lone = true }), nothing, 64, fastest},
+
+	{"scale: Zipf keys", small.with(func(d *dataset) { d.Zipf = true }), nothing, 64, fastest[:2]},
+	{"scale: one partition", small.with(func(d *dataset) { d.Partitions = 1 }), nothing, 64, fastest[:2]},
+	{"scale: 80 partitions", small.with(func(d *dataset) { d.Partitions = 80 }), nothing, 64, fastest[:1]},
+	{"scale: 1,000 partitions, 50 topics", small.with(func(d *dataset) { d.Topics, d.Partitions = 50, 20 }), nothing, 64, fastest[:2]},
+	{"scale: a tenth of the backlog", small.with(func(d *dataset) { d.Count /= 10 }), nothing, 64, fastest[:1]},
+	{"scale: 100,000 keys", small.with(func(d *dataset) { d.Keys *= 10 }), nothing, 64, fastest[:1]},
+	{"scale: 640 workers", small, nothing, 640, fastest[:1]},
+
+	{"10 ms handler, 1,000 workers", small.with(func(d *dataset) { d.Count /= 10 }), sleep, 1000, []contestant{library, {name: "bare goroutines", client: "bare"}}},
+	{"1% take 100 times longer", short, sleepUnevenly, 64, []contestant{library, {name: "textbook caller-runs", client: "textbook"}}},
+	{"latency at 100 a second", dataset{Count: 600, Size: 100, Keys: 10_000, Topics: 1, Partitions: 8, Live: true}, clock, 64, fastest[:2]},
+	{"pool alone", dataset{Count: 5_000_000}, nothing, 64, []contestant{
+		{name: "Sluice", client: "pool"}, {name: "channel", client: "channel"}, {name: "ants", client: "ants", slow: true}, {name: "pond", client: "pond"},
+	}},
+}

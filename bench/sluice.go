@@ -1,0 +1,25 @@
+package main
+
+import (
+	"context"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/dlq"
+)
+
+// runSluice uses the library with its defaults: key order, checksums and commits.
+func runSluice(ctx context.Context, w *worker) error {
+	cluster := consumer.Cluster{Brokers: w.Brokers}
+	route := consumer.NewRoute("bench", w.Topics...)
+	if w.Workers != route.Pool.Max {
+		route.Pool.Core, route.Pool.Max, route.Pool.Queue = w.Workers/2, w.Workers, 2*w.Workers
+	}
+	route.DeadLetters = dlq.NewWriter(cluster, "bench.dlq", nil)
+	route.Handler = func(_ context.Context, m *consumer.Message) error {
+		w.handle(m.Value)
+		return nil
+	}
+	config := consumer.NewConfig(cluster, w.Group, route)
+	config.StartAtLatest = w.Live
+	return consumer.Run(ctx, config)
+}
