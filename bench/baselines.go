@@ -19,6 +19,8 @@ import (
 
 // These contestants use no Kafka.
 
+func blank(int) record { return record{} }
+
 // runBare is the limit of a kind of work: goroutines that do nothing else.
 func runBare(ctx context.Context, w *worker) error {
 	var wg sync.WaitGroup
@@ -26,12 +28,12 @@ func runBare(ctx context.Context, w *worker) error {
 	var taken atomic.Int64
 	for range w.Workers {
 		wg.Go(func() {
-			do := func() { w.handle(nil) }
+			do := handler(w, blank)
 			if w.Work == pipe {
 				do = w.pipeToChild(ctx)
 			}
 			for taken.Add(1) <= int64(w.Count) {
-				do()
+				do(0)
 			}
 		})
 	}
@@ -39,7 +41,7 @@ func runBare(ctx context.Context, w *worker) error {
 }
 
 // pipeToChild sends the same ready-made line again and again, and does not parse the answer.
-func (w *worker) pipeToChild(ctx context.Context) func() {
+func (w *worker) pipeToChild(ctx context.Context) func(int) {
 	child := exec.CommandContext(ctx, "/proc/self/exe", "child")
 	stdin, _ := child.StdinPipe() // these fail only after Start
 	stdout, _ := child.StdoutPipe()
@@ -47,7 +49,7 @@ func (w *worker) pipeToChild(ctx context.Context) func() {
 	value, err := json.Marshal(string(order(rand.New(rand.NewPCG(1, 2)), 1024)))
 	check(err)
 	line, answers := fmt.Appendf(nil, "{\"id\":1,\"value\":%s}\n", value), bufio.NewReader(stdout)
-	return func() {
+	return func(int) {
 		_, writeErr := stdin.Write(line)
 		_, readErr := answers.ReadSlice('\n')
 		check(errors.Join(writeErr, readErr))
@@ -56,9 +58,10 @@ func (w *worker) pipeToChild(ctx context.Context) func() {
 }
 
 func (w *worker) submitToPool(ctx context.Context, limits pool.Limits, policy pool.Policy) error {
-	p, err := pool.New(pool.Config[[]byte]{Limits: limits, Policy: policy, Run: func(_ context.Context, value []byte) { w.handle(value) }})
+	handle := handler(w, blank)
+	p, err := pool.New(pool.Config[int]{Limits: limits, Policy: policy, Run: func(_ context.Context, n int) { handle(n) }})
 	for i := 0; i < w.Count && err == nil; i++ {
-		err = p.Submit(ctx, nil)
+		err = p.Submit(ctx, i)
 	}
 	return err
 }
@@ -75,25 +78,25 @@ func runPool(ctx context.Context, w *worker) error {
 }
 
 func runChannel(_ context.Context, w *worker) error {
-	values, stop := w.feed()
+	queue, stop := feed(w, blank)
 	defer stop()
-	for range w.Count {
-		values <- nil
+	for i := range w.Count {
+		queue <- i
 	}
 	return nil
 }
 
 func runAnts(_ context.Context, w *worker) error {
-	p, err := ants.NewPoolWithFuncGeneric(w.Workers, w.handle, ants.WithPreAlloc(true))
+	p, err := ants.NewPoolWithFuncGeneric(w.Workers, handler(w, blank), ants.WithPreAlloc(true))
 	for i := 0; i < w.Count && err == nil; i++ {
-		err = p.Invoke(nil)
+		err = p.Invoke(i)
 	}
 	return err
 }
 
 func runPond(_ context.Context, w *worker) (err error) {
 	p := pond.NewPool(w.Workers, pond.WithQueueSize(poolQueue))
-	task := func() { w.handle(nil) }
+	task := w.count
 	for i := 0; i < w.Count && err == nil; i++ {
 		err = p.Go(task)
 	}

@@ -18,13 +18,13 @@ import (
 // That is the cheapest way to run each.
 
 // feed starts the workers. Calling stop waits for them.
-func (w *worker) feed() (values chan<- []byte, stop func()) {
-	queue := make(chan []byte, poolQueue)
+func feed[M any](w *worker, convert func(M) record) (messages chan<- M, stop func()) {
+	queue, handle := make(chan M, poolQueue), handler(w, convert)
 	var wg sync.WaitGroup
 	for range w.Workers {
 		wg.Go(func() {
-			for value := range queue {
-				w.handle(value)
+			for m := range queue {
+				handle(m)
 			}
 		})
 	}
@@ -60,9 +60,11 @@ func runFranz(ctx context.Context, w *worker) error {
 		return err
 	}
 	defer client.Close()
-	values, stop := w.feed()
+	queue, stop := feed(w, func(r *kgo.Record) record {
+		return record{r.Topic, r.Partition, r.Offset, r.Timestamp.UnixMilli(), r.Key, r.Value}
+	})
 	defer stop()
-	return poll(ctx, client, func(r *kgo.Record) { values <- r.Value })
+	return poll(ctx, client, func(r *kgo.Record) { queue <- r })
 }
 
 // floodWithFranz writes the same letters as Sluice, with the same codec and all acks.
@@ -99,7 +101,9 @@ func runKafkaGo(ctx context.Context, w *worker) error {
 		MaxBytes: 10 << 20, MaxWait: 500 * time.Millisecond, QueueCapacity: 4096, CommitInterval: time.Second,
 	})
 	defer reader.Close()
-	values, stop := w.feed()
+	queue, stop := feed(w, func(m kafkago.Message) record {
+		return record{m.Topic, int32(m.Partition), m.Offset, m.Time.UnixMilli(), m.Key, m.Value}
+	})
 	defer stop()
 	for n := 1; ; n++ {
 		m, err := reader.FetchMessage(ctx)
@@ -109,7 +113,7 @@ func runKafkaGo(ctx context.Context, w *worker) error {
 		if err != nil {
 			return err
 		}
-		values <- m.Value
+		queue <- m
 	}
 }
 
@@ -120,14 +124,16 @@ func saramaConfig() *sarama.Config {
 	return config
 }
 
-type saramaHandler struct{ values chan<- []byte }
+type saramaHandler struct {
+	queue chan<- *sarama.ConsumerMessage
+}
 
 func (saramaHandler) Setup(sarama.ConsumerGroupSession) error   { return nil }
 func (saramaHandler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 
 func (h saramaHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
 	for m := range claim.Messages() {
-		if h.values <- m.Value; m.Offset%1000 == 0 {
+		if h.queue <- m; m.Offset%1000 == 0 {
 			session.MarkMessage(m, "")
 		}
 	}
@@ -139,10 +145,12 @@ func runSarama(ctx context.Context, w *worker) error {
 	if err != nil {
 		return err
 	}
-	values, stop := w.feed()
+	queue, stop := feed(w, func(m *sarama.ConsumerMessage) record {
+		return record{m.Topic, m.Partition, m.Offset, m.Timestamp.UnixMilli(), m.Key, m.Value}
+	})
 	defer stop()
 	defer group.Close()
-	return group.Consume(ctx, w.Topics, saramaHandler{values})
+	return group.Consume(ctx, w.Topics, saramaHandler{queue})
 }
 
 // runWatermill acknowledges on receipt, since it delivers a partition's next message only then.
@@ -158,11 +166,17 @@ func runWatermill(ctx context.Context, w *worker) error {
 	if messages, err = subscriber.Subscribe(ctx, w.Topics[0]); err != nil {
 		return err
 	}
-	values, stop := w.feed()
+	queue, stop := feed(w, func(m *message.Message) record {
+		partition, _ := watermillkafka.MessagePartitionFromCtx(m.Context())
+		offset, _ := watermillkafka.MessagePartitionOffsetFromCtx(m.Context())
+		timestamp, _ := watermillkafka.MessageTimestampFromCtx(m.Context())
+		key, _ := watermillkafka.MessageKeyFromCtx(m.Context())
+		return record{w.Topics[0], partition, offset, timestamp.UnixMilli(), key, m.Payload}
+	})
 	defer stop()
 	for m := range messages {
 		m.Ack()
-		values <- m.Payload
+		queue <- m
 	}
 	return nil
 }

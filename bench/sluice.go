@@ -15,8 +15,9 @@ func runSluice(ctx context.Context, w *worker) error {
 		route.Pool.Core, route.Pool.Max, route.Pool.Queue = w.Workers/2, w.Workers, 2*w.Workers
 	}
 	route.DeadLetters = dlq.NewWriter(cluster, "bench.dlq", nil)
+	handle := handler(w, func(m *consumer.Message) record { return record{value: m.Value} })
 	route.Handler = func(_ context.Context, m *consumer.Message) error {
-		w.handle(m.Value)
+		handle(m)
 		return nil
 	}
 	config := consumer.NewConfig(cluster, w.Group, route)

@@ -33,40 +33,55 @@ var figureFormats = map[workKind]string{sleepUnevenly: "%.1f%% of workers busy",
 
 func (k workKind) posts() bool { return k == postWithNetHTTP || k == postWithFastHTTP }
 
-// prepare sets up the work. A peer's request carries only the value, which spares
-// it the headers that Sluice sends.
+// describe gives a peer's request the headers that Sluice sends, so that all do the same job.
+func (m *record) describe(set func(name, value string)) {
+	set("Content-Type", "application/json")
+	set("Kafka-Topic", m.topic)
+	set("Kafka-Partition", strconv.Itoa(int(m.partition)))
+	set("Kafka-Offset", strconv.FormatInt(m.offset, 10))
+	set("Kafka-Timestamp", strconv.FormatInt(m.timestamp, 10))
+	set("Kafka-Attempt", "1")
+	set("Kafka-Key", string(m.key))
+	set("Kafka-Header-Source", "checkout")
+}
+
+const postTimeout = 15 * time.Second
+
 func (w *worker) prepare() {
 	w.figure = func(time.Duration) float64 { return 0 }
 	switch w.Work {
 	case postWithNetHTTP:
-		transport := &http.Transport{MaxIdleConnsPerHost: w.Workers, DisableCompression: true}
-		w.work = func(value []byte) {
-			request, err := http.NewRequest(http.MethodPost, w.URL, bytes.NewReader(value)) //nolint:noctx // the cheapest way
+		// The transport alone is cheaper than a client, and its timeout than a context.
+		transport := &http.Transport{MaxIdleConnsPerHost: w.Workers, DisableCompression: true, ResponseHeaderTimeout: postTimeout}
+		w.work = func(m record) {
+			request, err := http.NewRequest(http.MethodPost, w.URL, bytes.NewReader(m.value)) //nolint:noctx // see above
 			check(err)
+			m.describe(func(name, value string) { request.Header[name] = []string{value} })
 			reply, err := transport.RoundTrip(request)
 			check(err)
 			_, _ = io.Copy(io.Discard, reply.Body)
 			check(reply.Body.Close())
 		}
 	case postWithFastHTTP:
-		client := &fasthttp.Client{MaxConnsPerHost: w.Workers}
-		w.work = func(value []byte) {
+		client := &fasthttp.Client{MaxConnsPerHost: w.Workers, ReadTimeout: postTimeout, DisableHeaderNamesNormalizing: true}
+		w.work = func(m record) {
 			request := fasthttp.AcquireRequest()
 			defer fasthttp.ReleaseRequest(request)
 			request.SetRequestURI(w.URL)
 			request.Header.SetMethod(http.MethodPost)
-			request.SetBodyRaw(value)
+			m.describe(request.Header.Add)
+			request.SetBodyRaw(m.value)
 			check(client.Do(request, nil))
 		}
 	case sleep:
-		w.work = func([]byte) { time.Sleep(sleepLatency) }
+		w.work = func(record) { time.Sleep(sleepLatency) }
 	case sleepUnevenly:
 		w.prepareUneven()
 	case clock:
 		var mu sync.Mutex
 		var delays []float64
-		w.work = func(value []byte) {
-			sent, err := strconv.ParseInt(string(value), 10, 64)
+		w.work = func(m record) {
+			sent, err := strconv.ParseInt(string(m.value), 10, 64)
 			check(err)
 			mu.Lock()
 			defer mu.Unlock()
@@ -83,7 +98,7 @@ func (w *worker) prepare() {
 
 func (w *worker) prepareUneven() {
 	var busy atomic.Int64
-	w.work = func([]byte) {
+	w.work = func(record) {
 		latency, began := time.Millisecond, time.Now()
 		if rand.N(100) == 0 {
 			latency *= 100

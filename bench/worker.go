@@ -12,8 +12,13 @@ import (
 	"time"
 )
 
-// A handle works the value of one message.
-type handle func(value []byte)
+// A record is what the kinds of work need of a message.
+type record struct {
+	topic             string
+	partition         int32
+	offset, timestamp int64
+	key, value        []byte
+}
 
 // A client consumes until ctx ends. It counts each message through w.
 type client func(ctx context.Context, w *worker) error
@@ -27,7 +32,7 @@ var clients = map[string]client{
 // A worker is one contestant's process.
 type worker struct {
 	job
-	work   handle
+	work   func(record) // nil for nothing
 	figure func(elapsed time.Duration) float64
 
 	first, last time.Time
@@ -35,11 +40,15 @@ type worker struct {
 	counted     atomic.Int64
 }
 
-func (w *worker) handle(value []byte) {
-	if w.work != nil {
-		w.work(value)
+// handler returns what a client calls with each of its messages.
+func handler[M any](w *worker, convert func(M) record) func(M) {
+	if w.work == nil {
+		return func(M) { w.count() }
 	}
-	w.count()
+	return func(m M) {
+		w.work(convert(m))
+		w.count()
+	}
 }
 
 func (w *worker) count() {

@@ -49,6 +49,9 @@ type dispatcher struct {
 	callerBusy bool
 	tasks      []*task // all that exist
 	spare      []*task
+	strides    []*task       // submitted, and neither finished nor cut
+	pace       time.Duration // the mean call of the handler, lately
+	turnLength int           // a stride is quickest from one partition
 
 	busy        int           // jobs in tasks and letters
 	lastSuccess time.Duration // when the latest task that succeeded was started
@@ -58,7 +61,7 @@ type dispatcher struct {
 }
 
 func newDispatcher(route Route, log *zap.Logger, epoch time.Time, workers, caller executor) *dispatcher {
-	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, pool: workers, caller: caller, keys: keys{}}
+	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, pool: workers, caller: caller, keys: newKeys(), pace: slowPace}
 	d.buffer, d.breaker.threshold = route.Buffer, route.Retry.Breaker
 	d.setCapacity(route.Capacity)
 	return d
@@ -70,10 +73,11 @@ func (d *dispatcher) dispatch() {
 	for !d.breaker.open && len(d.backoffs) > 0 && d.reached(d.backoffs[0].trouble.due) {
 		d.ready.push(heap.Pop(&d.backoffs).(*job))
 	}
+	d.cutSlowStrides()
 	for progressed := true; progressed; {
 		progressed = d.step()
 	}
-	if t := d.forming; t != nil && (len(t.jobs) == t.limit || d.reached(t.offered+d.route.Batch.Wait)) {
+	if t := d.forming; t != nil && (len(t.jobs) == t.limit || d.route.Handler != nil || d.reached(t.offered+d.route.Batch.Wait)) {
 		d.submit()
 	}
 	d.review()
@@ -134,8 +138,8 @@ func (d *dispatcher) offer(j *job) bool {
 	default:
 		return false
 	}
-	d.take(j)
-	d.keys.enter(j, last)
+	d.take(j, d.turnLength)
+	d.keys.enter(j)
 	if seated {
 		d.seat(j)
 	}
@@ -163,7 +167,7 @@ func (d *dispatcher) shed(j, last *job) bool {
 		}
 		fallthrough
 	case pool.Abort:
-		d.take(j)
+		d.take(j, 1)
 		d.deadLetter(j, ReasonRejected, errPoolFull)
 		return true
 	case pool.DiscardOldest:
@@ -174,7 +178,7 @@ func (d *dispatcher) shed(j, last *job) bool {
 			return true
 		}
 	}
-	d.take(j)
+	d.take(j, 1)
 	d.discard(j)
 	return true
 }
@@ -210,10 +214,16 @@ func (d *dispatcher) reserve(j *job) bool {
 		limit = j.trouble.batchLimit
 	}
 	if t := d.forming; t != nil {
-		if t.limit == limit && len(t.jobs) < limit {
+		if len(t.jobs) < t.limit && (t.limit == limit || d.route.Handler != nil) {
 			return true
 		}
 		if !d.submit() {
+			return false
+		}
+	}
+	if d.turnLength = 1; d.route.Handler != nil && !d.breaker.open {
+		limit = d.strideLimit()
+		if d.turnLength = limit; limit > 1 && len(d.strides) >= stridesAtOnce {
 			return false
 		}
 	}
@@ -257,13 +267,17 @@ func (d *dispatcher) submit() bool {
 	if t.callerRun {
 		to = d.caller
 	}
-	if !to.TrySubmit(t) {
+	if t.memory, t.calls = t.jobs, 1; !to.TrySubmit(t) {
 		return false
 	}
 	if t.callerRun {
 		d.meter.callerRuns++
 	} else if d.room > 0 {
 		d.room--
+	}
+	if len(t.jobs) > 1 && d.route.Handler != nil {
+		d.strides = append(d.strides, t)
+		d.reached(d.now + strideCut)
 	}
 	if t.probe {
 		d.breaker.probing, d.breaker.nextProbe = true, d.now+probeInterval

@@ -22,6 +22,7 @@ type intake struct {
 
 	turns   []*partition // those with a backlog that may move
 	turn    int
+	taken   int  // in this turn
 	backlog int  // bytes in the backlogs of turns
 	stale   bool // until turns is empty
 
@@ -76,7 +77,7 @@ func (in *intake) wants(p *partition, now time.Duration) bool {
 }
 
 func (in *intake) noteStaleness(now time.Duration) {
-	if len(in.turns) > 0 && now-in.current().backlog.front.block.arrived > staleBacklog {
+	if len(in.turns) > 0 && now-in.current().oldestBlock().arrived > staleBacklog {
 		in.stale = true
 		in.review()
 	}
@@ -116,18 +117,14 @@ func (in *intake) accept(b *block, now time.Duration) bool {
 	in.held += b.cost
 	p.held += b.cost
 	in.withdraw(p)
-	for i := range b.jobs {
-		p.backlog.push(&b.jobs[i])
-	}
-	p.backlogBytes += b.cost
+	p.append(b)
 	in.enrol(p)
 	return true
 }
 
-// free ends a job's claim on the buffer.
-func (in *intake) free(j *job) {
-	b := j.block
-	if b.live--; b.live == 0 {
+// free ends the claim of some of a block's records on the buffer.
+func (in *intake) free(b *block, records int) {
+	if b.live -= records; b.live == 0 && records > 0 {
 		in.held -= b.cost
 		b.partition.held -= b.cost
 		in.reviewPartition(b.partition)
@@ -135,7 +132,7 @@ func (in *intake) free(j *job) {
 }
 
 func (in *intake) enrol(p *partition) {
-	if p.place == 0 && p.backlog.front != nil && !p.crowded {
+	if p.place == 0 && p.hasBacklog() && !p.crowded {
 		in.turns = append(in.turns, p)
 		in.backlog += p.backlogBytes
 		p.place = len(in.turns)
@@ -164,9 +161,13 @@ func (in *intake) current() *partition {
 func (in *intake) peek() *job {
 	for len(in.turns) > 0 {
 		p := in.current()
-		j := p.backlog.front
+		if len(p.unpacked) == 0 {
+			in.backlog -= p.first.cost
+			p.unpacked = p.shift().unpack()
+		}
+		j := &p.unpacked[0]
 		verdict := offsets.Skip
-		if !j.ignored {
+		if p.route.Filter == nil || p.route.Filter(&j.Message) {
 			verdict = p.tracker.Judge(j.Offset)
 		}
 		switch verdict {
@@ -175,7 +176,7 @@ func (in *intake) peek() *job {
 		case offsets.Skip:
 			p.tracker.Advance(j.Offset+1, j.epoch)
 			in.pop(p)
-			in.free(j)
+			in.free(j.block, 1)
 		case offsets.Wait:
 			p.crowded = true
 			in.withdraw(p)
@@ -185,20 +186,20 @@ func (in *intake) peek() *job {
 	return nil
 }
 
-// take makes the job from peek pending, and passes the turn on.
-func (in *intake) take(j *job) {
+// take makes the job from peek pending. The turn passes on after turnLength of them.
+func (in *intake) take(j *job, turnLength int) {
 	p := j.partition()
 	p.tracker.Add(&j.entry, j.Offset, j.epoch)
 	j.entry.Since = j.block.arrived
 	in.pop(p)
-	in.turn++
+	if in.taken++; in.taken >= turnLength {
+		in.turn, in.taken = in.turn+1, 0
+	}
 }
 
 func (in *intake) pop(p *partition) {
-	size := int(p.backlog.pop().size)
-	p.backlogBytes -= size
-	in.backlog -= size
-	if p.backlog.front == nil {
+	if p.unpacked = p.unpacked[1:]; !p.hasBacklog() {
+		p.unpacked = nil
 		in.withdraw(p)
 		in.stale = in.stale && len(in.turns) > 0
 		p.catchUp()
@@ -209,7 +210,7 @@ func (in *intake) pop(p *partition) {
 func (in *intake) done(j *job) {
 	p := j.partition()
 	p.tracker.Done(&j.entry)
-	in.free(j)
+	in.free(j.block, 1)
 	if p.crowded {
 		p.crowded = false
 		in.enrol(p)
@@ -219,15 +220,21 @@ func (in *intake) done(j *job) {
 // dropBacklog forgets a partition's backlog from an offset on.
 func (in *intake) dropBacklog(p *partition, from int64) {
 	in.withdraw(p)
-	old := p.backlog
-	p.backlog, p.backlogBytes, p.crowded = jobList{}, 0, false
-	for old.front != nil {
-		if j := old.pop(); j.Offset < from {
-			p.backlog.push(j)
-			p.backlogBytes += int(j.size)
-		} else {
-			in.free(j)
+	p.crowded = false
+	for n := len(p.unpacked); n > 0 && p.unpacked[n-1].Offset >= from; n-- {
+		in.free(p.unpacked[n-1].block, 1)
+		p.unpacked = p.unpacked[:n-1]
+	}
+	var kept []*block
+	for p.first != nil {
+		b := p.shift()
+		b.records = slices.DeleteFunc(b.records, func(r packedRecord) bool { return r.offset >= from })
+		if in.free(b, b.live-len(b.records)); b.live > 0 {
+			kept = append(kept, b)
 		}
+	}
+	for _, b := range kept {
+		p.append(b)
 	}
 	in.enrol(p)
 	in.stale = in.stale && len(in.turns) > 0

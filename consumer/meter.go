@@ -41,8 +41,8 @@ func (h *Histogram) Total() (total uint64) {
 	return total
 }
 
-func (h *Histogram) observe(d time.Duration) {
+func (h *Histogram) observe(d time.Duration, times int) {
 	d = max(d, 1)
-	h.Counts[min(bits.Len64(uint64((d-1)/firstBound)), len(h.Counts)-1)]++
-	h.Seconds += float64(d) * 1e-9
+	h.Counts[min(bits.Len64(uint64((d-1)/firstBound)), len(h.Counts)-1)] += uint64(times)
+	h.Seconds += float64(d) * 1e-9 * float64(times)
 }

@@ -16,8 +16,14 @@ type partition struct {
 	tracker *offsets.Tracker
 	fetched kafka.Position // all below is in the backlog or has passed through it
 
-	backlog      jobList
-	backlogBytes int
+	route      *Route // its Capacity is not kept current
+	salt       uint64 // tells this partition's keys from another's
+	headerKeys [16]string
+
+	// The backlog is unpacked, and then the blocks from first to last.
+	unpacked     []job
+	first, last  *block
+	backlogBytes int // of those blocks
 	place        int // in intake.turns, from 1; 0 if it is not there
 	held         int // its part of intake.held
 	busy         int // its part of dispatcher.busy
@@ -29,9 +35,37 @@ type partition struct {
 	quiet   chan<- struct{} // signalled when stopped and not busy
 }
 
+func (p *partition) hasBacklog() bool { return len(p.unpacked) > 0 || p.first != nil }
+
+func (p *partition) oldestBlock() *block {
+	if len(p.unpacked) > 0 {
+		return p.unpacked[0].block
+	}
+	return p.first
+}
+
+func (p *partition) append(b *block) {
+	if p.first == nil {
+		p.first = b
+	} else {
+		p.last.next = b
+	}
+	p.last = b
+	p.backlogBytes += b.cost
+}
+
+func (p *partition) shift() *block {
+	b := p.first
+	if p.first, b.next = b.next, nil; p.first == nil {
+		p.last = nil
+	}
+	p.backlogBytes -= b.cost
+	return b
+}
+
 // catchUp counts the offsets that hold no message as done, once all before them are taken.
 func (p *partition) catchUp() {
-	if p.backlog.front == nil && !p.stopped {
+	if !p.hasBacklog() && !p.stopped {
 		p.tracker.Advance(p.fetched.Offset, p.fetched.Epoch)
 	}
 }
@@ -41,7 +75,6 @@ func (p *partition) catchUp() {
 type claim struct {
 	*partition
 	runner *runner
-	packer packer
 	end    int64    // from Route.Until
 	blocks []*block // reused by Deliver
 }
@@ -58,8 +91,8 @@ func (c *claim) Deliver(records []kafka.Record, next kafka.Position) (taken int)
 		records, next.Offset = records[:beyond], c.end
 	}
 	for rest := records; len(rest) > 0; { // copied before locking, so that workers go on meanwhile
-		b := c.packer.pack(rest)
-		c.blocks, rest = append(c.blocks, b), rest[len(b.jobs):]
+		b := c.pack(rest)
+		c.blocks, rest = append(c.blocks, b), rest[b.live:]
 	}
 	d := c.runner.lock()
 	defer c.runner.dispatchAndUnlock()
@@ -68,7 +101,7 @@ func (c *claim) Deliver(records []kafka.Record, next kafka.Position) (taken int)
 			next = kafka.Position{Offset: records[taken].Offset, Epoch: records[taken].Epoch}
 			break
 		}
-		taken += len(b.jobs)
+		taken += b.live
 	}
 	clear(c.blocks)
 	c.blocks, c.fetched = c.blocks[:0], next

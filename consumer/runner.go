@@ -2,12 +2,14 @@ package consumer
 
 import (
 	"context"
+	"hash/maphash"
 	"math"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"sluice.example/sluice/internal/attempt"
 	"sluice.example/sluice/internal/group"
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/offsets"
@@ -44,7 +46,7 @@ func newRunner(route Route, groupName string, client *kafka.Client, log *zap.Log
 	r := &runner{
 		route: route, group: groupName, log: log,
 		epoch:   time.Now().Add(-1),
-		fetcher: kafka.NewFetcher(client, log, route.Topics, route.Buffer/4),
+		fetcher: kafka.NewFetcher(client, log, route.Topics, route.Buffer/8),
 		idle:    make(chan struct{}, 1),
 		timerAt: never,
 	}
@@ -103,9 +105,9 @@ func (r *runner) start(lease *group.Lease, tp kafka.TopicPartition, from offsets
 		r.scope = &scope{lease: lease}
 		r.scope.ctx, r.scope.cancel = context.WithCancel(lease.Context())
 	}
-	p := &partition{tp: tp, scope: r.scope, tracker: offsets.NewTracker(from)}
+	p := &partition{tp: tp, scope: r.scope, route: &r.route, salt: maphash.Comparable(keySeed, tp), tracker: offsets.NewTracker(from)}
 	p.fetched.Offset = from.Offset
-	c := &claim{partition: p, runner: r, packer: newPacker(p, &r.route), end: math.MaxInt64}
+	c := &claim{partition: p, runner: r, end: math.MaxInt64}
 	if r.route.Until != nil {
 		c.end = r.route.Until(tp.Topic, tp.Partition)
 	}
@@ -127,10 +129,10 @@ func (r *runner) invoke(_ context.Context, t *task) {
 	if t.err = scope.ctx.Err(); t.err != nil {
 		return
 	}
-	ctx := &attemptContext{Context: scope.ctx, deadline: now.Add(r.route.Timeout)}
-	defer ctx.end()
+	ctx := attempt.New(scope.ctx, now.Add(r.route.Timeout))
+	defer ctx.End()
 	if r.route.Handler != nil {
-		t.err = r.route.Handler(ctx, t.jobs[0].message())
+		t.err = t.run(func(j *job) error { return r.route.Handler(ctx, j.message()) })
 		return
 	}
 	batch := make([]*Message, len(t.jobs))

@@ -16,9 +16,13 @@ import (
 // success counts: any error may be the cancellation's doing.
 func (d *dispatcher) settle(t *task, cancelled bool) {
 	started := time.Duration(t.started.Load())
-	d.meter.queueWait.observe(started - t.offered)
-	d.meter.duration.observe(d.now - started)
 	wasOpen, handled := d.breaker.open, d.meter.handled
+	if len(t.jobs) > 1 && d.route.Handler != nil {
+		d.cut(t)
+	}
+	d.meter.queueWait.observe(started-t.offered, t.calls)
+	d.meter.duration.observe((d.now-started)/time.Duration(t.calls), t.calls)
+	d.notePace(t.calls, d.now-started)
 
 	if t.err == nil {
 		for _, j := range t.jobs {
@@ -33,12 +37,21 @@ func (d *dispatcher) settle(t *task, cancelled bool) {
 	}
 	d.retire(t)
 
-	switch {
-	case d.breaker.open && !wasOpen:
+	if d.breaker.open && !wasOpen {
 		d.recall(anyTask)
-	case wasOpen && !d.breaker.open:
-		d.log.Info("the handler works again; resuming the route")
-		d.backoffs.release(&d.ready, func(j *job) bool { return j.trouble.waiving })
+		d.setAsideTried()
+	}
+}
+
+// setAsideTried leaves only untried jobs ready, so that they are the first probes.
+func (d *dispatcher) setAsideTried() {
+	all := d.ready
+	for d.ready = (jobList{}); all.front != nil; {
+		if j := all.pop(); j.trouble != nil && j.trouble.tries > 0 && !j.partition().stopped {
+			heap.Push(&d.backoffs, j) // it is due already
+		} else {
+			d.ready.push(j)
+		}
 	}
 }
 
@@ -83,14 +96,17 @@ func (d *dispatcher) split(t *task, v verdict) {
 }
 
 func (d *dispatcher) judge(j *job, v verdict, started time.Duration) {
-	// The job stays busy until its fate is booked, so that its partition cannot look quiet.
-	defer d.unseat(j)
 	if v.outcome == failed || v.outcome == unavailable {
 		skipBehind(j)
+		d.unseat(j)
 		d.fail(j, v)
 		return
 	}
-	d.breaker.succeed()
+	d.unseat(j)
+	if d.breaker.succeed() {
+		d.log.Info("the handler works again; resuming the route")
+		d.backoffs.release(&d.ready, func(j *job) bool { return j.trouble.waiving })
+	}
 	d.lastSuccess = max(d.lastSuccess, started)
 	d.passKey(j)
 	if v.outcome == rejected {
@@ -160,7 +176,7 @@ func (d *dispatcher) passKey(j *job) {
 // abandon lets go of a job that stays pending, for the partition's next owner.
 func (d *dispatcher) abandon(j *job) {
 	d.passKey(j)
-	d.free(j)
+	d.free(j.block, 1)
 }
 
 func (d *dispatcher) discard(j *job) {
@@ -182,7 +198,7 @@ func (d *dispatcher) letterDone(j *job, reason Reason, stored bool) {
 		d.meter.countLetter(reason)
 		d.done(j)
 	} else {
-		d.free(j)
+		d.free(j.block, 1)
 	}
 	d.addBusy(j.partition(), -1)
 }

@@ -10,6 +10,8 @@ import (
 // A task is one call of the handler: a job, or a batch of them. Tasks are reused.
 type task struct {
 	jobs      []*job
+	memory    []*job // all that jobs held when it was submitted
+	calls     int    // of the handler, once that is known
 	limit     int
 	offered   time.Duration // when it began to form, and then when it was submitted
 	callerRun bool
@@ -18,6 +20,7 @@ type task struct {
 
 	// The worker sets these.
 	started atomic.Int64 // a time.Duration; 0 until then
+	begun   atomic.Int32 // jobs of a stride; a cut sets it too
 	err     error
 }
 
@@ -59,13 +62,16 @@ func (d *dispatcher) retire(t *task) {
 	if t.probe {
 		d.breaker.probing = false
 	}
+	d.dropStride(t)
 	clear(t.jobs)
-	t.jobs, t.err = t.jobs[:0], nil
+	clear(t.memory)
+	t.jobs, t.err = t.memory[:0], nil
+	t.begun.Store(0)
 	t.started.Store(0)
 	d.spare = append(d.spare, t)
 }
 
-// recall undoes the tasks that match and have not started. Their jobs go first
+// recall undoes what has not started of the tasks that match. Their jobs go first
 // when the route offers again.
 func (d *dispatcher) recall(match func(*task) bool) {
 	tasks := append(d.pool.Remove(-1, match), d.caller.Remove(-1, match)...)
@@ -77,6 +83,11 @@ func (d *dispatcher) recall(match func(*task) bool) {
 			d.putBack(j)
 		}
 		d.retire(t)
+	}
+	for i := len(d.strides) - 1; i >= 0; i-- {
+		if t := d.strides[i]; match(t) {
+			d.cut(t)
+		}
 	}
 }
 

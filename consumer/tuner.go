@@ -7,12 +7,14 @@ import (
 
 const (
 	// Steps are the logarithm of a ratio between two sizes.
-	smallestStep = 0.1
+	smallestStep = 0.07
 	largestStep  = math.Ln2
 	// worthwhile is the least share of added workers that must show as added throughput.
 	worthwhile = 0.1
+	// shift is a change of throughput at one size that is more than noise.
+	shift = 0.3
 	// restWindows is how long a size that beat both neighbours goes unchallenged.
-	restWindows = 4
+	restWindows = 5
 
 	shortestWindow = 200 * time.Millisecond
 	patientWindow  = time.Second // after which a noisy mean has to do
@@ -92,6 +94,9 @@ func (t *tuner) judge(throughput float64) {
 		}
 		t.base, t.refusals = t.workers, 0
 		t.step = math.Copysign(min(1.5*math.Abs(t.step), largestStep), t.step)
+	} else if change := math.Log(throughput / t.throughput); math.Abs(change) > shift && t.throughput > 0 {
+		// The handler has changed, and the peak has most likely moved the same way.
+		t.step, t.rest, t.refusals = math.Copysign(largestStep/2, change), 0, 0
 	}
 	if t.throughput = throughput; t.rest > 0 {
 		t.rest--

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -39,7 +40,7 @@ func (p Program) listCommand() *cobra.Command {
 			var summary summary
 			show := (&letterTable{out: out}).add
 			if asJSON {
-				show = newLetterEncoder(out).add
+				show = (&letterLines{out: out}).add
 			}
 			foreign, err := p.list(cmd, args, filter, func(e *dlq.Entry) error {
 				if summary.add(e); summaryOnly {
@@ -123,29 +124,38 @@ func clip(text string, width int) string {
 	return string(shown)
 }
 
-type letterEncoder struct {
-	encoder *json.Encoder
-	lastID  int64
+// letterLines prints each letter as its message's JSON, with the letter's own fields added.
+type letterLines struct {
+	out    io.Writer
+	line   []byte
+	lastID int64
 }
 
-func newLetterEncoder(out io.Writer) *letterEncoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return &letterEncoder{encoder: encoder}
-}
-
-func (l *letterEncoder) add(e *dlq.Entry) error {
-	l.lastID++
-	e.Message.Attempt, e.Message.Replay = e.Attempts, false
-	return l.encoder.Encode(struct {
-		handler.JSONMessage
+func (l *letterLines) add(e *dlq.Entry) error {
+	added, err := json.Marshal(struct {
 		FailedAt int64           `json:"failed_at"`
 		Group    string          `json:"group"`
 		Route    string          `json:"route"`
 		Reason   consumer.Reason `json:"reason"`
 		Error    string          `json:"error"`
-	}{handler.NewJSONMessage(l.lastID, e.Message), e.FailedAt.UnixMilli(), e.Group, e.Route, e.Reason, e.Err.Error()})
+	}{e.FailedAt.UnixMilli(), e.Group, e.Route, e.Reason, e.Err.Error()})
+	if err != nil {
+		return err
+	}
+	l.lastID++
+	e.Message.Attempt, e.Message.Replay, e.Message.Topic = e.Attempts, false, strings.ToValidUTF8(e.Message.Topic, "?")
+	l.line = append(append(handler.AppendJSON(append(l.line[:0], '{'), l.lastID, e.Message), ','), added[1:]...)
+	if bytes.IndexByte(l.line, 0xc2) >= 0 { // as each of them begins
+		l.line = c1Controls.ReplaceAllFunc(l.line, escapeRune)
+	}
+	_, err = l.out.Write(append(l.line, '\n'))
+	return err
 }
+
+// JSON lets these through, and a terminal may act on them.
+var c1Controls = regexp.MustCompile(`[\x{80}-\x{9f}]`)
+
+func escapeRune(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(r)[0]) }
 
 // A summary counts letters by reason and error, in bounded memory.
 type summary struct {

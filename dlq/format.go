@@ -9,9 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/segmentio/kafka-go/protocol"
-
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/kafka"
 )
 
 // Version 1 of a letter, a stored format, is the message's key, value and headers,
@@ -75,28 +74,44 @@ func Parse(record *consumer.Message) (consumer.Letter, error) {
 	}, nil
 }
 
-// encode makes a letter's record. A message that is itself a letter keeps its
-// origin, and has the rest replaced.
-func encode(letter consumer.Letter, failedAt time.Time) protocol.Record {
+// An encoder makes the records of letters, reusing its memory.
+type encoder struct {
+	headers []kafka.Header
+	text    []byte
+}
+
+// encode returns a record that is valid until the next call. A message that is
+// itself a letter keeps its origin, and has the rest replaced.
+func (e *encoder) encode(letter *consumer.Letter, failedAt time.Time) kafka.Record {
 	m := letter.Message
 	if len(m.Headers) >= len(headerNames) {
 		if earlier, err := Parse(m); err == nil {
 			m = earlier.Message
 		}
 	}
-	headers := make([]protocol.Header, 0, len(m.Headers)+len(headerNames))
+	e.headers, e.text = e.headers[:0], e.text[:0]
 	for _, h := range m.Headers {
-		headers = append(headers, protocol.Header(h))
+		e.headers = append(e.headers, kafka.Header{Key: e.bytes(h.Key), Value: h.Value})
 	}
-	text := make([]byte, 0, 192)
-	for i, value := range [...]string{
-		version, m.Topic, strconv.Itoa(int(m.Partition)), strconv.FormatInt(m.Offset, 10), strconv.FormatInt(m.Timestamp.UnixMilli(), 10),
-		letter.Group, letter.Route, string(letter.Reason), strconv.Itoa(letter.Attempts), errorText(letter.Err),
+	for i, value := range [...][]byte{
+		e.bytes(version), e.bytes(m.Topic), e.number(int64(m.Partition)), e.number(m.Offset), e.number(m.Timestamp.UnixMilli()),
+		e.bytes(letter.Group), e.bytes(letter.Route), e.bytes(string(letter.Reason)), e.number(int64(letter.Attempts)), e.bytes(errorText(letter.Err)),
 	} {
-		text = append(text[len(text):], value...)
-		headers = append(headers, protocol.Header{Key: headerNames[i], Value: text})
+		e.headers = append(e.headers, kafka.Header{Key: e.bytes(headerNames[i]), Value: value})
 	}
-	return protocol.Record{Time: failedAt, Key: protocol.NewBytes(m.Key), Value: protocol.NewBytes(m.Value), Headers: headers}
+	return kafka.Record{Timestamp: failedAt.UnixMilli(), Key: m.Key, Value: m.Value, Headers: e.headers}
+}
+
+func (e *encoder) bytes(text string) []byte { return e.keep(append(e.text, text...)) }
+func (e *encoder) number(n int64) []byte    { return e.keep(strconv.AppendInt(e.text, n, 10)) }
+
+// keep takes the grown text, and returns what was added to it. That is never null.
+func (e *encoder) keep(grown []byte) []byte {
+	added := grown[len(e.text):]
+	if e.text = grown; added == nil {
+		return []byte{}
+	}
+	return added
 }
 
 func errorText(err error) string {

@@ -11,7 +11,6 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
-	"github.com/segmentio/kafka-go/protocol"
 
 	"sluice.example/sluice/consumer"
 	"sluice.example/sluice/internal/kafka"
@@ -19,6 +18,8 @@ import (
 )
 
 const batchBytes = 512 << 10
+
+var batches = sync.Pool{New: func() any { return new(kafka.Batch) }}
 
 type pending struct {
 	consumer.Letter
@@ -45,6 +46,7 @@ type queue struct {
 	// they hold up no others. It has none itself, and tries its letters one by one.
 	refused *queue
 	pacer   retry.Pacer
+	encoder
 
 	mu      sync.Mutex
 	letters []*pending
@@ -124,15 +126,17 @@ func (q *queue) pause(err error) {
 }
 
 func (q *queue) produce(batch []*pending) error {
-	records := make([]protocol.Record, len(batch))
-	for i, letter := range batch {
-		records[i] = encode(letter.Letter, letter.failedAt)
+	records := batches.Get().(*kafka.Batch)
+	defer batches.Put(records)
+	records.Reset()
+	for _, letter := range batch {
+		records.Add(q.encode(&letter.Letter, letter.failedAt))
 	}
 	codec := compress.Snappy
 	if q.refused == nil {
 		codec = compress.Zstd // slower, but the letter may fit only this way
 	}
-	return q.client.Produce(q.ctx, q.known.Load().Leader(q.tp), q.tp, codec, records)
+	return q.client.Produce(q.ctx, q.known.Load().Leader(q.tp), q.tp, records, codec)
 }
 
 // explainRefusal returns the fix for an error that is about the letters themselves,

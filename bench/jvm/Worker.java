@@ -8,6 +8,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -44,7 +45,7 @@ public class Worker {
         processor.subscribe(List.of(args[1]));
         processor.poll(context -> {
             if (url != null) {
-                post(url, context.value());
+                post(url, context.getSingleConsumerRecord());
             }
             long n = counted.incrementAndGet();
             if (measured && (n == 1 || n == count)) {
@@ -62,12 +63,21 @@ public class Worker {
         return counted.get();
     }
 
-    static void post(URL url, byte[] value) {
+    static void post(URL url, ConsumerRecord<String, byte[]> record) {
         try {
             var connection = (HttpURLConnection) url.openConnection();
             connection.setDoOutput(true);
+            connection.setReadTimeout(15_000);
+            connection.setRequestProperty("Content-Type", "application/json");
+            connection.setRequestProperty("Kafka-Topic", record.topic());
+            connection.setRequestProperty("Kafka-Partition", Integer.toString(record.partition()));
+            connection.setRequestProperty("Kafka-Offset", Long.toString(record.offset()));
+            connection.setRequestProperty("Kafka-Timestamp", Long.toString(record.timestamp()));
+            connection.setRequestProperty("Kafka-Attempt", "1");
+            connection.setRequestProperty("Kafka-Key", record.key());
+            connection.setRequestProperty("Kafka-Header-Source", "checkout");
             try (var body = connection.getOutputStream()) {
-                body.write(value);
+                body.write(record.value());
             }
             connection.getInputStream().close();
         } catch (IOException e) {

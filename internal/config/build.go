@@ -128,7 +128,7 @@ func (h HTTP) New() (*handler.HTTP, error) {
 	return endpoint, errors.Join(faults...)
 }
 
-var framingHeaders = []string{"content-length", "transfer-encoding", "trailer", "expect", "upgrade"}
+var framingHeaders = []string{"content-length", "transfer-encoding", "trailer", "expect", "upgrade", "content-type"}
 
 // source returns a function for the header's current value.
 func (h Header) source() (func() string, error) {
@@ -152,7 +152,7 @@ func (h Header) source() (func() string, error) {
 	case !httpguts.ValidHeaderFieldName(h.Name):
 		return nil, errors.New("name is not the name of an HTTP header")
 	case slices.Contains(framingHeaders, strings.ToLower(h.Name)):
-		return nil, fmt.Errorf("%s cannot be set", h.Name)
+		return nil, fmt.Errorf("%s is Sluice's to set (see content_type)", h.Name)
 	case count(h.Value != "", h.ValueEnv != "", h.ValueFile != "") != 1:
 		return nil, fmt.Errorf("%s needs one of value, value_env and value_file", h.Name)
 	}

@@ -2,9 +2,7 @@ package handler
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,12 +16,14 @@ import (
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/attempt"
 )
 
 const (
 	exitPatience = 5 * time.Second // from the end of its input to SIGTERM
 	termPatience = time.Second     // from SIGTERM to SIGKILL
 	maxLogLine   = 16 << 10
+	pipeCapacity = 4 << 10 // the least that a pipe has
 	maxAnswer    = 16 << 20
 )
 
@@ -35,6 +35,7 @@ type child struct {
 
 	awaited atomic.Int64 // the id whose answer is due, or 0
 	answers chan answer
+	timer   *time.Timer
 	silent  chan struct{} // closed when stdout has ended
 
 	gone  chan struct{}    // closed when it has exited and its output is read
@@ -85,7 +86,7 @@ func (e *Exec) start(env []string) (_ *child, err error) {
 	}
 	c := &child{
 		pid: cmd.Process.Pid, log: e.log.WithLazy(zap.Int("pid", cmd.Process.Pid)), stdin: ours[0],
-		answers: make(chan answer, 1), silent: make(chan struct{}), gone: make(chan struct{}),
+		answers: make(chan answer, 1), timer: time.NewTimer(0), silent: make(chan struct{}), gone: make(chan struct{}),
 	}
 	e.guardian.watch(c.pid)
 
@@ -126,16 +127,24 @@ func (c *child) signal(sig syscall.Signal) {
 // ask sends a line and waits for the answer with the given id.
 func (c *child) ask(ctx context.Context, id int64, line []byte) (a answer, sent, answered bool) {
 	c.awaited.Store(id)
-	stop := context.AfterFunc(ctx, func() { _ = c.stdin.Close() })
-	_, err := c.stdin.Write(line)
-	if stop(); err != nil {
+	deadline, bounded := ctx.Deadline()
+	scope := attempt.Scope(ctx)
+	if len(line) > pipeCapacity { // else the write cannot block, since the child has read all before
+		defer context.AfterFunc(scope, func() { _ = c.stdin.Close() })()
+	}
+	_ = c.stdin.SetWriteDeadline(deadline) // it fails if the write will
+	if _, err := c.stdin.Write(line); err != nil {
 		return a, false, false
+	}
+	if c.timer.Stop(); bounded {
+		c.timer.Reset(time.Until(deadline))
 	}
 	select {
 	case a = <-c.answers:
 		return a, true, true
 	case <-c.silent:
-	case <-ctx.Done():
+	case <-c.timer.C:
+	case <-scope.Done():
 	}
 	select {
 	case a = <-c.answers:
@@ -148,12 +157,7 @@ func (c *child) ask(ctx context.Context, id int64, line []byte) (a answer, sent,
 func (c *child) readStdout(stdout io.Reader) {
 	defer close(c.silent)
 	eachLine(stdout, maxAnswer, func(line []byte) {
-		// Only exactly the fields of an answer make one, so that a JSON log line cannot.
-		var a answer
-		decoder := json.NewDecoder(bytes.NewReader(line))
-		decoder.DisallowUnknownFields()
-		if decoder.Decode(&a) == nil && !decoder.More() && (a.Status != "" || a.Results != nil) &&
-			a.ID != 0 && c.awaited.CompareAndSwap(a.ID, 0) {
+		if a := parseAnswer(line); a.ID != 0 && c.awaited.CompareAndSwap(a.ID, 0) {
 			c.answers <- a
 			return
 		}

@@ -2,19 +2,21 @@ package handler
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/attempt"
 )
 
 const (
@@ -24,9 +26,10 @@ const (
 	dialTimeout    = 5 * time.Second
 	// maxIdle is below the time after which gateways drop a connection in silence.
 	maxIdle = 30 * time.Second
+	warmFor = 100 * time.Millisecond
 )
 
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // A connPool keeps a connection for each request that has been under way at once.
 // It stands in for fasthttp's client, which cannot cancel a request.
@@ -43,34 +46,50 @@ type conn struct {
 	pool   *connPool
 	socket net.Conn // nil until dialled
 	stream net.Conn // the socket, or TLS over it
-	abort  func()   // closes socket
+	raw    syscall.RawConn
 	reader *bufio.Reader
-	used   time.Time
+
+	scope   context.Context // whose end closes the socket
+	unwatch func() bool
+	// The deadlines of successive requests serve as a clock, which saves reading one.
+	deadline time.Time
+	warm     bool // the request before began only a moment ago
 
 	describer
-	head     fasthttp.RequestHeader
-	out      []byte
+	out, body []byte // a large body is not copied into out
+	sent      bool
+	writeErr  error
+	step      func(uintptr) bool // c.sendOnce, made once
+
 	response fasthttp.Response
 	cutOff   bool // the reply's body was over the limit
 }
 
-func (p *connPool) get() *conn {
+func (p *connPool) get(ctx context.Context) (c *conn) {
+	deadline, _ := ctx.Deadline()
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.idle) > 0 && time.Since(p.idle[0].used) > maxIdle {
+	for len(p.idle) > 1 && deadline.Sub(p.idle[0].deadline) > maxIdle {
 		p.idle[0].hangUp()
 		p.idle[0], p.idle = nil, p.idle[1:]
 	}
-	if len(p.idle) == 0 {
-		return &conn{pool: p, reader: bufio.NewReaderSize(nil, maxReplyHeader)}
+	if n := len(p.idle); n > 0 {
+		c, p.idle = p.idle[n-1], p.idle[:n-1]
 	}
-	c := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
+	p.mu.Unlock()
+
+	if c == nil {
+		c = &conn{pool: p, reader: bufio.NewReaderSize(nil, maxReplyHeader)}
+		c.step = c.sendOnce
+	}
+	idle := deadline.Sub(c.deadline)
+	if idle > maxIdle || c.scope != attempt.Scope(ctx) {
+		c.hangUp()
+	}
+	c.deadline, c.warm = deadline, idle < warmFor && !deadline.IsZero()
 	return c
 }
 
 func (p *connPool) put(c *conn) {
-	c.used = time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -91,19 +110,22 @@ func (p *connPool) close() {
 
 func (c *conn) hangUp() {
 	if c.socket != nil {
-		c.abort()
+		c.unwatch()
+		_ = c.socket.Close()
 		c.socket = nil
 	}
 }
 
 func (c *conn) dial(ctx context.Context) error {
+	c.scope, c.warm = attempt.Scope(ctx), false
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, c.pool.network, c.pool.addr)
 	if err != nil {
 		return err
 	}
-	c.socket, c.stream, c.abort = socket, socket, func() { _ = socket.Close() }
+	c.socket, c.stream, c.unwatch = socket, socket, context.AfterFunc(c.scope, func() { _ = socket.Close() })
+	c.raw, _ = socket.(syscall.Conn).SyscallConn() // it fails only for a nil socket
 	if c.pool.tls != nil {
 		session := tls.Client(socket, c.pool.tls)
 		if err := session.HandshakeContext(ctx); err != nil {
@@ -116,10 +138,10 @@ func (c *conn) dial(ctx context.Context) error {
 	return nil
 }
 
-// post sends c.head and body, and leaves the reply in c.response.
+// post ends the headers in c.out, sends them and body, and leaves the reply in c.response.
 func (c *conn) post(ctx context.Context, body []byte, replyLimit int) error {
-	c.head.SetContentLength(len(body))
-	if c.out = c.head.AppendBytes(c.out[:0]); len(body) <= maxInlineBody {
+	c.out = append(strconv.AppendInt(append(c.out, "Content-Length: "...), int64(len(body)), 10), "\r\n\r\n"...)
+	if len(body) <= maxInlineBody {
 		c.out, body = append(c.out, body...), nil
 	}
 	for {
@@ -129,18 +151,21 @@ func (c *conn) post(ctx context.Context, body []byte, replyLimit int) error {
 				return consumer.Unavailable(fmt.Errorf("cannot connect to the handler: %w", err))
 			}
 		}
-		stop := context.AfterFunc(ctx, c.abort)
-		answered, reusable, err := c.roundTrip(body, replyLimit)
-		if interrupted := !stop(); interrupted || !reusable {
+		c.body = body
+		answered, reusable, err := c.roundTrip(replyLimit)
+		if c.body = nil; !reusable {
 			c.hangUp()
+		}
+		if err == nil && reusable {
+			return nil
 		}
 
 		var alert *net.OpError
 		switch {
-		case err == nil && (!reused || reusable || c.response.StatusCode() != http.StatusRequestTimeout):
+		case err == nil && (!reused || c.response.StatusCode() != http.StatusRequestTimeout):
 			return nil
-		case err != nil && ctx.Err() != nil:
-			return fmt.Errorf("the handler did not answer in time: %w", ctx.Err())
+		case err != nil && attempt.Over(ctx):
+			return errors.New("the handler did not answer in time")
 		case reused && (err == nil || !answered):
 			// The server had closed the idle connection, perhaps with a 408.
 		case errors.As(err, &alert) && alert.Op == "remote error": // TLS 1.3 refuses a client only now
@@ -153,11 +178,29 @@ func (c *conn) post(ctx context.Context, body []byte, replyLimit int) error {
 	}
 }
 
-func (c *conn) roundTrip(body []byte, replyLimit int) (answered, reusable bool, err error) {
-	_, writeErr := c.stream.Write(c.out)
-	if writeErr == nil && body != nil {
-		_, writeErr = c.stream.Write(body)
+// sendOnce is called by raw.Read: first to send, and again when the reply has begun.
+func (c *conn) sendOnce(uintptr) (done bool) {
+	if c.sent {
+		return true
 	}
+	c.sent = true
+	if _, c.writeErr = c.stream.Write(c.out); c.writeErr == nil && c.body != nil {
+		_, c.writeErr = c.stream.Write(c.body)
+	}
+	return c.writeErr != nil
+}
+
+func (c *conn) roundTrip(replyLimit int) (answered, reusable bool, err error) {
+	c.sent, err = false, c.socket.SetDeadline(c.deadline)
+	if err == nil && c.warm {
+		// Waiting first saves the read that would find nothing. It could miss a close that
+		// came while the connection was idle, so a cold one takes the usual way.
+		err = c.raw.Read(c.step)
+	}
+	if err != nil {
+		return false, false, err
+	}
+	c.sendOnce(0)
 	// A server may answer, as with 413, and hang up before it has read the request.
 	if _, err := c.reader.Peek(1); err != nil {
 		return false, false, err
@@ -167,5 +210,5 @@ func (c *conn) roundTrip(body []byte, replyLimit int) (answered, reusable bool, 
 		return true, false, nil
 	}
 	// Bytes beyond the reply would be taken for the next message's.
-	return true, err == nil && writeErr == nil && !c.response.ConnectionClose() && c.reader.Buffered() == 0, err
+	return true, err == nil && c.writeErr == nil && !c.response.ConnectionClose() && c.reader.Buffered() == 0, err
 }

@@ -1,7 +1,6 @@
 package handler
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/attempt"
 	"sluice.example/sluice/pool"
 )
 
@@ -77,21 +77,13 @@ func (e *Exec) Reach(context.Context) error {
 	return err
 }
 
-type traceFields struct {
-	Parent string `json:"traceparent,omitempty"`
-	State  string `json:"tracestate,omitempty"`
-}
-
 // Handle is a consumer.Handler.
 func (e *Exec) Handle(ctx context.Context, m *consumer.Message) error {
 	if e.config.PerMessage {
 		return e.runOnce(ctx, m)
 	}
 	id := e.lastID.Add(1)
-	a, err := e.ask(ctx, id, struct {
-		JSONMessage
-		traceFields
-	}{NewJSONMessage(id, m), traceFields(traceOf(ctx, nil))})
+	a, err := e.ask(ctx, id, func(line []byte) []byte { return AppendJSON(line, id, m) })
 	if err != nil {
 		return err
 	}
@@ -101,11 +93,9 @@ func (e *Exec) Handle(ctx context.Context, m *consumer.Message) error {
 // HandleBatch is a consumer.BatchHandler.
 func (e *Exec) HandleBatch(ctx context.Context, batch []*consumer.Message) error {
 	id := e.lastID.Add(int64(len(batch))+1) - int64(len(batch))
-	a, err := e.ask(ctx, id, struct {
-		ID       int64         `json:"id"`
-		Messages []JSONMessage `json:"messages"`
-		traceFields
-	}{id, numbered(id+1, batch), traceFields(traceOf(ctx, nil))})
+	a, err := e.ask(ctx, id, func(line []byte) []byte {
+		return appendBatch(fmt.Appendf(line, `"id":%d,"messages":`, id), id+1, batch)
+	})
 	switch {
 	case err != nil:
 		return err
@@ -115,31 +105,36 @@ func (e *Exec) HandleBatch(ctx context.Context, batch []*consumer.Message) error
 	return a.err()
 }
 
-func (e *Exec) ask(ctx context.Context, id int64, request any) (answer, error) {
-	line := buffers.Get().(*bytes.Buffer)
+// ask sends a JSON object with the given fields to a child, and returns its answer.
+func (e *Exec) ask(ctx context.Context, id int64, appendFields func([]byte) []byte) (answer, error) {
+	line := buffers.Get().(*[]byte)
 	defer buffers.Put(line)
-	if err := encodeLine(line, request); err != nil {
-		return answer{}, err
+	*line = appendFields(append((*line)[:0], '{'))
+	if trace := traceOf(ctx, nil); trace.Parent != "" {
+		*line = appendString(append(appendString(append(*line, `,"traceparent":`...), trace.Parent), `,"tracestate":`...), trace.State)
 	}
+	*line = append(*line, "}\n"...)
+
 	for {
 		c, reused, err := e.acquire()
 		if err != nil {
 			return answer{}, err
 		}
-		a, sent, answered := c.ask(ctx, id, line.Bytes())
+		a, sent, answered := c.ask(ctx, id, *line)
 		if answered {
 			e.answered.Store(true)
 			e.release(c)
 			return a, nil
 		}
+		overdue := attempt.Over(ctx)
 		c.terminate()
 		e.release(nil)
-		if reused && !sent && ctx.Err() == nil {
+		if reused && !sent && !overdue {
 			continue // it had exited while idle
 		}
 
 		summary := fmt.Sprintf("the command ended without an answer (%s)", c.state)
-		if ctx.Err() != nil {
+		if overdue {
 			summary = "the command did not answer in time"
 		}
 		if !e.answered.Load() {

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -36,11 +36,10 @@ type HTTPHeader struct {
 
 // HTTP posts messages to an endpoint.
 type HTTP struct {
-	config    HTTPConfig
-	host, uri string
-	basicAuth string
-	conns     connPool
-	lastID    atomic.Int64
+	config   HTTPConfig
+	preamble string // the request line and the headers that never change
+	conns    connPool
+	lastID   atomic.Int64
 }
 
 // NewHTTP checks the URL, and connects to nothing. Its errors never quote the URL,
@@ -50,12 +49,12 @@ func NewHTTP(config HTTPConfig) (*HTTP, error) {
 	if err != nil {
 		return nil, errors.New("it is not a URL")
 	}
-	h := &HTTP{config: config, host: u.Host}
+	h, host := &HTTP{config: config}, u.Host
 	h.conns.network = "tcp"
 	port := u.Port()
 	switch {
 	case u.Scheme == "unix" && u.Host == "" && u.Path != "":
-		h.host, h.conns.network = "localhost", "unix"
+		host, h.conns.network = "localhost", "unix"
 		h.conns.addr, u.Path, _ = strings.Cut(u.Path, ":")
 	case (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "":
 		if port == "" {
@@ -73,23 +72,32 @@ func NewHTTP(config HTTPConfig) (*HTTP, error) {
 		}
 		h.conns.tls.ServerName = u.Hostname()
 	}
+	fixed := http.Header{"Host": {host}, "User-Agent": {"sluice"}}
 	if u.User != nil {
 		password, _ := u.User.Password()
-		h.basicAuth = "Basic " + base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))
+		(&http.Request{Header: fixed}).SetBasicAuth(u.User.Username(), password)
 	}
-	h.uri = strings.ReplaceAll(u.RequestURI(), " ", "%20")
+	for _, field := range config.Headers {
+		fixed.Del(field.Name)
+	}
+	var preamble strings.Builder
+	fmt.Fprintf(&preamble, "POST %s HTTP/1.1\r\n", strings.ReplaceAll(u.RequestURI(), " ", "%20"))
+	_ = fixed.Write(&preamble) // to memory
+	h.preamble = preamble.String()
 	return h, nil
 }
 
 // Handle is a consumer.Handler.
 func (h *HTTP) Handle(ctx context.Context, m *consumer.Message) error {
-	c := h.conns.get()
+	c := h.conns.get(ctx)
 	defer h.conns.put(c)
-	head := h.prepare(c, h.config.ContentType, traceOf(ctx, m))
+	h.prepare(c, traceOf(ctx, m))
 	if contentType := header(m, "content-type"); len(contentType) > 0 {
-		head.SetContentTypeBytes(contentType)
+		addField(c, "Content-Type", contentType)
+	} else if h.config.ContentType != "" {
+		addField(c, "Content-Type", h.config.ContentType)
 	}
-	c.describe(m, head.AddBytesKV)
+	c.describe(m, func(name, value []byte) { addField(c, name, value) })
 	if err := c.post(ctx, m.Value, maxReply); err != nil {
 		return err
 	}
@@ -98,16 +106,15 @@ func (h *HTTP) Handle(ctx context.Context, m *consumer.Message) error {
 
 // HandleBatch is a consumer.BatchHandler.
 func (h *HTTP) HandleBatch(ctx context.Context, batch []*consumer.Message) error {
-	c := h.conns.get()
+	c := h.conns.get(ctx)
 	defer h.conns.put(c)
-	h.prepare(c, "application/json", traceOf(ctx, nil))
+	h.prepare(c, traceOf(ctx, nil))
+	addField(c, "Content-Type", "application/json")
 	first := h.lastID.Add(int64(len(batch))) - int64(len(batch)) + 1
-	body := buffers.Get().(*bytes.Buffer)
+	body := buffers.Get().(*[]byte)
 	defer buffers.Put(body)
-	if err := encodeLine(body, numbered(first, batch)); err != nil {
-		return err
-	}
-	if err := c.post(ctx, body.Bytes(), maxReply+2*maxQuote*len(batch)); err != nil {
+	*body = appendBatch((*body)[:0], first, batch)
+	if err := c.post(ctx, *body, maxReply+2*maxQuote*len(batch)); err != nil {
 		return err
 	}
 	if err := statusError(&c.response); err != nil {
@@ -134,29 +141,27 @@ func (h *HTTP) HandleBatch(ctx context.Context, batch []*consumer.Message) error
 	return outcomes(a.Results, first, len(batch))
 }
 
-func (h *HTTP) prepare(c *conn, contentType string, trace Trace) *fasthttp.RequestHeader {
-	head := &c.head
-	head.Reset()
-	head.DisableNormalizing()
-	head.SetMethod(http.MethodPost)
-	head.SetRequestURI(h.uri)
-	head.SetHost(h.host)
-	head.SetUserAgent("sluice")
-	head.SetContentType(contentType)
-	for _, field := range [...][2]string{{"Authorization", h.basicAuth}, {"traceparent", trace.Parent}, {"tracestate", trace.State}} {
-		if field[1] != "" {
-			head.Add(field[0], field[1])
-		}
-	}
+// prepare begins a request. Every name and value in it has been checked or escaped.
+func (h *HTTP) prepare(c *conn, trace Trace) {
+	c.out = append(c.out[:0], h.preamble...)
 	for _, field := range h.config.Headers {
-		head.Set(field.Name, field.Value())
+		addField(c, field.Name, field.Value())
 	}
-	return head
+	if trace.Parent != "" {
+		addField(c, "traceparent", trace.Parent)
+	}
+	if trace.State != "" {
+		addField(c, "tracestate", trace.State)
+	}
+}
+
+func addField[Name, Value string | []byte](c *conn, name Name, value Value) {
+	c.out = append(append(append(append(c.out, name...), ": "...), value...), "\r\n"...)
 }
 
 // Reach connects to the endpoint, and sends nothing.
 func (h *HTTP) Reach(ctx context.Context) error {
-	c := h.conns.get()
+	c := h.conns.get(ctx)
 	defer c.hangUp()
 	return c.dial(ctx)
 }

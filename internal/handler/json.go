@@ -1,125 +1,91 @@
 package handler
 
 import (
-	"bytes"
+	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
-	"errors"
-	"strings"
-	"time"
+	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"sluice.example/sluice/consumer"
 )
 
-// A JSONMessage is a message as subprocesses, batches and listings show it.
-type JSONMessage struct {
-	ID        int64  `json:"id"`
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-	Timestamp int64  `json:"timestamp"`
-	Attempt   int    `json:"attempt"`
-	jsonPair
-	Headers []jsonPair `json:"headers"`
-	Replay  bool       `json:"replay,omitzero"`
-}
-
-// A jsonPair has each half as a string, as null, or else in base64.
-type jsonPair struct {
-	Key         any    `json:"key,omitempty"`
-	KeyBase64   []byte `json:"key_base64,omitempty"`
-	Value       any    `json:"value,omitempty"`
-	ValueBase64 []byte `json:"value_base64,omitempty"`
-}
-
-type utf8Text []byte
-
-func (t utf8Text) MarshalText() ([]byte, error) { return t, nil }
-
-func newJSONPair(key, value []byte) (p jsonPair) {
-	p.Key, p.KeyBase64 = textOrBinary(key)
-	p.Value, p.ValueBase64 = textOrBinary(value)
-	return p
-}
-
-func textOrBinary(b []byte) (text any, binary []byte) {
-	switch {
-	case b == nil:
-		return (*string)(nil), nil
-	case utf8.Valid(b):
-		return utf8Text(b), nil
-	}
-	return nil, b
-}
-
-// NewJSONMessage returns m, ready for encoding/json.
-func NewJSONMessage(id int64, m *consumer.Message) JSONMessage {
-	j := JSONMessage{
-		ID: id, Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Timestamp: m.Timestamp.UnixMilli(),
-		Attempt: m.Attempt, jsonPair: newJSONPair(m.Key, m.Value), Headers: make([]jsonPair, len(m.Headers)), Replay: m.Replay,
-	}
+// AppendJSON appends a message's fields, without the braces around them, as
+// subprocesses, batches and listings show it.
+func AppendJSON(dst []byte, id int64, m *consumer.Message) []byte {
+	dst = strconv.AppendInt(append(dst, `"id":`...), id, 10)
+	dst = appendString(append(dst, `,"topic":`...), m.Topic)
+	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(m.Partition), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)
+	dst = strconv.AppendInt(append(dst, `,"timestamp":`...), m.Timestamp.UnixMilli(), 10)
+	dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(m.Attempt), 10)
+	dst = append(appendPair(append(dst, ','), m.Key, m.Value), `,"headers":[`...)
 	for i, h := range m.Headers {
-		j.Headers[i] = newJSONPair([]byte(h.Key), h.Value)
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(appendPair(append(dst, '{'), []byte(h.Key), h.Value), '}')
 	}
-	return j
+	if dst = append(dst, ']'); m.Replay {
+		dst = append(dst, `,"replay":true`...)
+	}
+	return dst
 }
 
-// numbered gives a batch the ids from first on.
-func numbered(first int64, batch []*consumer.Message) []JSONMessage {
-	messages := make([]JSONMessage, len(batch))
+// appendBatch appends an array of messages, with the ids from first on.
+func appendBatch(dst []byte, first int64, batch []*consumer.Message) []byte {
 	for i, m := range batch {
-		messages[i] = NewJSONMessage(first+int64(i), m)
+		dst = append(AppendJSON(append(dst, "[,"[min(i, 1)], '{'), first+int64(i), m), '}')
 	}
-	return messages
+	return append(dst, ']')
 }
 
-// encodeLine replaces the contents of buf with v and a newline.
-func encodeLine(buf *bytes.Buffer, v any) error {
-	buf.Reset()
-	encoder := json.NewEncoder(buf)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
+func appendPair(dst, key, value []byte) []byte {
+	return appendBytes(append(appendBytes(dst, "key", key), ','), "value", value)
 }
 
-// An answer is a handler's word on a message or a batch.
-type answer struct {
-	ID         int64    `json:"id"`
-	Status     string   `json:"status"`
-	Error      string   `json:"error"`
-	RetryAfter float64  `json:"retry_after"` // seconds
-	Results    []answer `json:"results"`
+func appendBytes(dst []byte, name string, b []byte) []byte {
+	switch dst = append(append(dst, '"'), name...); {
+	case b == nil:
+		return append(dst, `":null`...)
+	case utf8.Valid(b):
+		return appendString(append(dst, `":`...), b)
+	}
+	return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), b), '"')
 }
 
-func (a *answer) err() error {
-	switch status := strings.ToLower(a.Status); status {
-	case "ok":
-		return nil
-	case "fail", "reject", "unavailable":
-		err := quoting([]byte(a.Error), "the handler answered %s", status)
-		if status == "reject" {
-			return consumer.Reject(err)
-		} else if status == "unavailable" {
-			return consumer.UnavailableFor(err, time.Duration(min(a.RetryAfter, 1e6)*float64(time.Second)))
+// spellings holds how each byte is written in a JSON string, with the length in the top byte.
+var spellings = func() (table [256]uint64) {
+	for c := range table {
+		text := []byte{byte(c)}
+		if c < utf8.RuneSelf && c != '<' && c != '>' && c != '&' {
+			quoted, _ := json.Marshal(string(text)) // a string always encodes
+			text = quoted[1 : len(quoted)-1]
 		}
-		return err
-	default:
-		return quoting([]byte(a.Status), "the handler's status is not ok, fail, reject or unavailable")
+		var padded [8]byte
+		padded[7] = byte(copy(padded[:], text))
+		table[c] = binary.LittleEndian.Uint64(padded[:])
 	}
-}
+	return table
+}()
 
-var errUnanswered = errors.New("the handler's reply has no status for this message")
-
-// outcomes matches answers to the batch that was numbered from first. Of two for
-// one id, a success never wins.
-func outcomes(answers []answer, first int64, size int) consumer.Outcomes {
-	each := make(consumer.Outcomes, size)
-	for i := range each {
-		each[i] = errUnanswered
-	}
-	for _, a := range answers {
-		if i := a.ID - first; i >= 0 && i < int64(size) && (each[i] == nil || errors.Is(each[i], errUnanswered)) {
-			each[i] = a.err()
+// appendString writes valid UTF-8 as a JSON string. Values are often JSON themselves,
+// and with a quote every few bytes this loop, which has no branch to mispredict, is
+// three times as fast as encoding/json.
+func appendString[T string | []byte](dst []byte, text T) []byte {
+	const chunk, widest = 512, 6
+	dst = append(dst, '"')
+	for len(text) > 0 {
+		part := text[:min(len(text), chunk)]
+		text, dst = text[len(part):], slices.Grow(dst, widest*len(part)+8)
+		out, n := dst[:cap(dst)], len(dst)
+		for i := range len(part) {
+			spelling := spellings[part[i]]
+			binary.LittleEndian.PutUint64(out[n:n+8], spelling)
+			n += int(spelling >> 56)
 		}
+		dst = out[:n]
 	}
-	return each
+	return append(dst, '"')
 }

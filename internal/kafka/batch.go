@@ -50,9 +50,12 @@ const (
 
 // Records are emitted in runs of about this size, which stay in the CPU's cache.
 const (
-	runRecords = 1024
+	runRecords = 512
 	runBytes   = 256 << 10
 )
+
+// recordOverhead is about what a sink needs to hold a record, beyond its bytes.
+const recordOverhead = 256
 
 // maxHeaders is more than fit a record of Kafka's default size. A header takes 2
 // bytes to send and 48 to hold.
@@ -164,14 +167,15 @@ func (d *decoder) decodeRecords(b *batch) error {
 			return err
 		}
 	}
-	d.expanded += len(payload)
+	d.expanded += len(payload) + recordOverhead*min(int(b.count), len(payload))
 
 	r := wire.NewReader(payload)
 	last := b.baseOffset - 1
 	for i := int32(0); i < b.count && d.emit != nil; i++ {
 		encoded := r.Take(r.Varint())
-		record, err := d.parseRecord(b, encoded)
-		if err != nil {
+		d.records = slices.Grow(d.records, 1)
+		record := &d.records[:len(d.records)+1][len(d.records)] // parsed in place, and kept if it is wanted
+		if err := d.parseRecord(b, encoded, record); err != nil {
 			return err
 		}
 		if record.Offset <= last || record.Offset > b.lastOffset {
@@ -180,7 +184,7 @@ func (d *decoder) decodeRecords(b *batch) error {
 		if last = record.Offset; last < d.next.Offset {
 			continue
 		}
-		d.records = append(d.records, record)
+		d.records = d.records[:len(d.records)+1]
 		d.next = Position{last + 1, b.epoch}
 		if d.size += len(encoded); d.size >= runBytes || len(d.records) == runRecords {
 			d.flush()
@@ -192,10 +196,10 @@ func (d *decoder) decodeRecords(b *batch) error {
 	return nil
 }
 
-func (d *decoder) parseRecord(b *batch, encoded []byte) (Record, error) {
+func (d *decoder) parseRecord(b *batch, encoded []byte, record *Record) error {
 	r := wire.NewReader(encoded)
 	r.Take(1) // attributes
-	record := Record{Epoch: b.epoch}
+	record.Epoch = b.epoch
 	record.Timestamp = b.baseTimestamp + r.Varint()
 	record.Offset = b.baseOffset + r.Varint()
 	record.Key = r.Take(r.Varint())
@@ -205,13 +209,13 @@ func (d *decoder) parseRecord(b *batch, encoded []byte) (Record, error) {
 	}
 	first, count := len(d.headers), r.Count(r.Varint())
 	if count > maxHeaders {
-		return record, fmt.Errorf("%w: a record has %d headers, and the limit is %d", errUnreadable, count, maxHeaders)
+		return fmt.Errorf("%w: a record has %d headers, and the limit is %d", errUnreadable, count, maxHeaders)
 	}
 	for range count {
 		d.headers = append(d.headers, Header{Key: r.Take(r.Varint()), Value: r.Take(r.Varint())})
 	}
 	record.Headers = d.headers[first:]
-	return record, r.Err()
+	return r.Err()
 }
 
 func (d *decoder) flush() {

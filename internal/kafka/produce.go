@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
+	"github.com/segmentio/kafka-go/protocol/rawproduce"
 
 	"sluice.example/sluice/internal/retry"
 )
@@ -20,16 +22,16 @@ const (
 
 // Produce appends one batch to a partition, and returns once all its in-sync
 // replicas have it. After an error the batch may or may not be there.
-func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, codec compress.Compression, records []protocol.Record) error {
+func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, batch *Batch, codec compress.Compression) error {
 	if leader.Addr == "" {
 		return fmt.Errorf("partition %s has no leader", tp)
 	}
-	reply, err := Call[produce.Response](ctx, c, leader.Addr, &produce.Request{
+	reply, err := Call[produce.Response](ctx, c, leader.Addr, &rawproduce.Request{
 		Acks:    allReplicas,
 		Timeout: int32(replicationTimeout.Milliseconds()),
-		Topics: []produce.RequestTopic{{Topic: tp.Topic, Partitions: []produce.RequestPartition{{
+		Topics: []rawproduce.RequestTopic{{Topic: tp.Topic, Partitions: []rawproduce.RequestPartition{{
 			Partition: tp.Partition,
-			RecordSet: protocol.RecordSet{Version: 2, Attributes: protocol.Attributes(codec), Records: protocol.NewRecordReader(records...)},
+			RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(batch.seal(codec))},
 		}}}},
 	})
 	if err != nil {

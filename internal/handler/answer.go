@@ -1,0 +1,74 @@
+package handler
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"sluice.example/sluice/consumer"
+)
+
+// An answer is a handler's word on a message or a batch.
+type answer struct {
+	ID         int64    `json:"id"`
+	Status     string   `json:"status"`
+	Error      string   `json:"error"`
+	RetryAfter float64  `json:"retry_after"` // seconds
+	Results    []answer `json:"results"`
+}
+
+// parseAnswer returns an answer with id 0 for any other line. Only exactly the fields
+// of an answer make one, so that a JSON log line cannot.
+func parseAnswer(line []byte) answer {
+	// Nearly every line is this one.
+	digits, isOK := bytes.CutSuffix(line, []byte(`,"status":"ok"}`))
+	if digits, hasID := bytes.CutPrefix(digits, []byte(`{"id":`)); isOK && hasID {
+		if id, err := strconv.ParseInt(string(digits), 10, 64); err == nil {
+			return answer{ID: id, Status: "ok"}
+		}
+	}
+	var a answer
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	if decoder.Decode(&a) != nil || decoder.More() || a.Status == "" && a.Results == nil {
+		return answer{}
+	}
+	return a
+}
+
+func (a *answer) err() error {
+	switch status := strings.ToLower(a.Status); status {
+	case "ok":
+		return nil
+	case "fail", "reject", "unavailable":
+		err := quoting([]byte(a.Error), "the handler answered %s", status)
+		if status == "reject" {
+			return consumer.Reject(err)
+		} else if status == "unavailable" {
+			return consumer.UnavailableFor(err, time.Duration(min(a.RetryAfter, 1e6)*float64(time.Second)))
+		}
+		return err
+	default:
+		return quoting([]byte(a.Status), "the handler's status is not ok, fail, reject or unavailable")
+	}
+}
+
+var errUnanswered = errors.New("the handler's reply has no status for this message")
+
+// outcomes matches answers to the batch that was numbered from first. Of two for
+// one id, a success never wins.
+func outcomes(answers []answer, first int64, size int) consumer.Outcomes {
+	each := make(consumer.Outcomes, size)
+	for i := range each {
+		each[i] = errUnanswered
+	}
+	for _, a := range answers {
+		if i := a.ID - first; i >= 0 && i < int64(size) && (each[i] == nil || errors.Is(each[i], errUnanswered)) {
+			each[i] = a.err()
+		}
+	}
+	return each
+}
