@@ -3,29 +3,29 @@ package e2e
 import (
 	"bytes"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"sluice.example/sluice/internal/kafkatest"
 )
 
 // peakMiB returns the most memory that the process has had resident.
-func (p *process) peakMiB() int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	must(p.t, err)
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
+func (p *process) peakMiB() int { return p.memoryMiB("VmHWM:") }
+
+// memoryMiB returns 0 once the process has exited.
+func (p *process) memoryMiB(field string) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	_, line, _ := strings.Cut(string(status), field)
 	var kib int
-	_, err = fmt.Sscan(line, &kib)
-	must(p.t, err)
+	_, _ = fmt.Sscan(line, &kib)
 	return kib >> 10
 }
 
@@ -73,7 +73,7 @@ func TestEverythingIsBounded(t *testing.T) {
 	peak := daemon.peakMiB()
 	t.Logf("peak resident memory under a backlog of %d MiB: %d MiB", backlogMiB, peak)
 	daemon.stop(0)
-	if s.app.peak != most || peak >= 128 {
+	if s.app.peak != most || peak == 0 || peak >= 128 {
 		t.Errorf("%d ran at once, in %d MiB", s.app.peak, peak)
 	}
 	s.wantNoLetters()
@@ -83,7 +83,8 @@ func TestCompressionBombIsRefusedCheaply(t *testing.T) {
 	s := fakeScene(t, 2)
 	s.binary = plainBinary()
 	s.produce(keyed(1, 1), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	s.produceBomb(0)
+	gibibyte := bytes.Repeat(zstd.EncodeTo(nil, make([]byte, 1<<20)), 1024)
+	s.produce([]*kgo.Record{{Value: make([]byte, 500_000)}}, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(zstdWith{gibibyte}))
 	good := keyed(10, 10)
 	for _, r := range good {
 		r.Partition = 1
@@ -102,21 +103,75 @@ func TestCompressionBombIsRefusedCheaply(t *testing.T) {
 	}
 }
 
-// produceBomb writes a small batch that expands to 1 GiB.
-func (s *scene) produceBomb(partition int32) {
-	encoder, err := zstd.NewWriter(nil)
-	must(s.t, err)
-	batch := kmsg.RecordBatch{
-		Magic: 2, Attributes: 4, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, PartitionLeaderEpoch: -1, NumRecords: 1,
-		Records: bytes.Repeat(encoder.EncodeAll(make([]byte, 1<<20), nil), 1024),
+// residentMiB returns the memory that the process has resident now.
+func (p *process) residentMiB() int { return p.memoryMiB("VmRSS:") }
+
+var soak = flag.Duration("soak", 12*time.Second, "how long the soak test runs")
+
+func TestMemoryIsFlatUnderRetriesAndRebalances(t *testing.T) {
+	s := newScene(t, 12)
+	s.binary = plainBinary()
+	s.app.does(func(d *delivery) int {
+		if d.offset%20 == 0 && d.Header.Get("Kafka-Attempt") == "1" {
+			return http.StatusInternalServerError
+		}
+		return http.StatusOK + 200*int(d.offset%500/499) // and now and then a letter
+	})
+	daemon := s.start().joined()
+	idle := daemon.residentMiB()
+	value := make([]byte, 1024)
+	stop := s.stream(500, 5000, func(_ int, r *kgo.Record) { r.Value = value })
+
+	var readings []int
+	for began := time.Now(); time.Since(began) < *soak; {
+		visitor := s.start()
+		s.awaitMembers(2)
+		s.app.awaitHandled(s.app.handled() + 1000)
+		visitor.stop(0)
+		s.awaitMembers(1)
+		readings = append(readings, daemon.residentMiB())
 	}
-	request := kmsg.NewPtrProduceRequest()
-	request.Acks, request.TimeoutMillis = -1, 5000
-	request.Topics = []kmsg.ProduceRequestTopic{{
-		Topic: s.topic, TopicID: s.Fake.TopicInfo(s.topic).TopicID,
-		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: kafkatest.Seal(batch)}},
-	}}
-	reply, err := request.RequestWith(s.t.Context(), s.Client().Broker(int(s.Fake.LeaderFor(s.topic, partition))))
-	must(s.t, err)
-	must(s.t, kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode))
+	stop()
+	s.awaitNoLag()
+
+	// The first quarter is for warming up.
+	n := len(readings)
+	early, late := slices.Max(readings[n/4:n/2+1]), slices.Max(readings[n*3/4:])
+	t.Logf("%d MiB idle; over %d rebalances, at most %d MiB in the second quarter and %d in the last", idle, 2*n, early, late)
+	if idle >= 40 || daemon.peakMiB() >= 128 || n >= 20 && late > early+8 {
+		t.Errorf("readings %v, peak %d", readings, daemon.peakMiB())
+	}
 }
+
+func TestLettersStreamInBoundedMemory(t *testing.T) {
+	s := newScene(t, 1)
+	s.binary = plainBinary()
+	s.Create(s.dlq(), 3)
+	value := bytes.Repeat([]byte("x"), 1024)
+	for from := 0; from < *letterCount; from += 50_000 {
+		var letters []*kgo.Record
+		for offset := from; offset < min(from+50_000, *letterCount); offset++ {
+			letters = append(letters, s.madeUpLetter(offset, time.Now(), "invalid", fmt.Sprintf("HTTP 400: order %d", offset)))
+			letters[len(letters)-1].Value = value
+		}
+		s.Produce(s.dlq(), letters, kgo.ProducerBatchCompression(kgo.SnappyCompression()))
+	}
+	for _, command := range [][]string{{"list", "--summary"}, {"replay"}} {
+		p, peak := s.sluice(nil, append([]string{"dlq"}, command...)...), 0
+		for running := true; running; {
+			select {
+			case <-p.exited:
+				running = false
+			case <-time.After(20 * time.Millisecond):
+				peak = max(peak, p.peakMiB())
+			}
+		}
+		p.wantExit(0)
+		wantText(t, p.stdout.String(), fmt.Sprint(*letterCount, " "))
+		if t.Logf("dlq %s of %d letters: %d MiB", command[0], *letterCount, peak); peak == 0 || peak >= 128 {
+			t.Fail()
+		}
+	}
+}
+
+var letterCount = flag.Int("letters", 150_000, "how many dead letters are listed and replayed")

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -178,4 +179,13 @@ func TestLedgerCountsEachViolation(t *testing.T) {
 	if l.overlaps != 1 || l.disorder != 1 || l.repeats != 1 || lost != 1 {
 		t.Errorf("%d overlaps, %d out of order, %d repeats, %d lost; want one each", l.overlaps, l.disorder, l.repeats, lost)
 	}
+}
+
+// alsoServe has the app listen on a Unix socket too.
+func (a *app) alsoServe(socket string) {
+	listener, err := net.Listen("unix", socket)
+	must(a.t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: a}}
+	server.Start()
+	a.t.Cleanup(server.Close)
 }

@@ -195,3 +195,11 @@ func writeFile(t testing.TB, path, text string) string {
 	must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
+
+// shortTempDir is for sockets, whose paths have a limit of about a hundred bytes.
+func shortTempDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("", "sluice") //nolint:usetesting // its path holds the test's name
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}

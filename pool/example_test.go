@@ -34,3 +34,16 @@ func Example() {
 	fmt.Println(sum.Load())
 	// Output: 5050
 }
+
+func ExampleGo() {
+	p, err := pool.New(pool.Config[pool.Job]{Limits: pool.Fixed(4, 100)})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Shutdown()
+
+	ctx := context.Background()
+	answer := pool.Go(ctx, p, func(context.Context) (int, error) { return 6 * 7, nil })
+	fmt.Println(answer.Wait(ctx))
+	// Output: 42 <nil>
+}

@@ -267,6 +267,11 @@ func TestEveryTaskHasOneFateUnderRaces(t *testing.T) {
 					if p.Submit(t.Context(), task) != nil {
 						record(task)
 					}
+					if task%50 == 0 {
+						if err := p.Resize(pool.Limits{Core: task % 3, Max: 2 + task/50%(limits.Max+1), Queue: task % 7}); err != nil {
+							t.Error(err)
+						}
+					}
 					if task == stopAt {
 						for _, task := range p.ShutdownNow() {
 							record(task)
@@ -284,7 +289,7 @@ func TestEveryTaskHasOneFateUnderRaces(t *testing.T) {
 				t.Fatalf("seed %d: task %d had %d fates", seed, task, n)
 			}
 		}
-		if peak := p.Stats().PeakWorkers; peak > limits.Max {
+		if peak := p.Stats().PeakWorkers; peak > limits.Max+2 {
 			t.Fatalf("seed %d: %d workers with max %d", seed, peak, limits.Max)
 		}
 	}

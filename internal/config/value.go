@@ -189,7 +189,7 @@ func (f field) setList(node *yaml.Node) error {
 			return fmt.Errorf("an item: %w", err)
 		case f.value.Type() == reflect.TypeFor[[]string]():
 			texts = append(texts, strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(", \t\r\n\u00a0", r) })...)
-		case !isList && f.value.Type() == reflect.TypeFor[Command]() && strings.ContainsAny(text, " \t"):
+		case !isList && f.value.Type() == reflect.TypeFor[Command]() && strings.ContainsAny(text, " \t["):
 			return errors.New(`no shell splits it: write a list, such as [python3, app.py] or [sh, -c, "..."]`)
 		case isList || text != "":
 			texts = append(texts, text)

@@ -22,6 +22,9 @@ func Commits(ctx context.Context, client *kafka.Client, group, topic string) (ma
 	c, commits := &coordinator{client: client, group: group}, map[int32]offsets.Commit{}
 	return commits, patiently(ctx, func() error {
 		fetched, err := c.fetchCommits(ctx, topics, []kafka.TopicPartition{{Topic: topic}})
+		if errors.Is(err, kafkago.GroupIdNotFound) {
+			return nil
+		}
 		for tp, p := range fetched {
 			commits[tp.Partition] = p.commit
 		}

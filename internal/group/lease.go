@@ -21,8 +21,8 @@ type Lease struct {
 	timer   *time.Timer
 }
 
-// NewLease returns a lease that holds until ctx ends or, once renewed, it runs out.
-func NewLease(ctx context.Context, timeout time.Duration) *Lease {
+// newLease returns a lease that holds until ctx ends or, once renewed, it runs out.
+func newLease(ctx context.Context, timeout time.Duration) *Lease {
 	l := &Lease{began: time.Now(), timeout: timeout}
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	l.expiry.Store(math.MaxInt64)

@@ -61,7 +61,7 @@ type claim struct {
 func newSession(ctx context.Context, m *Member) *session {
 	return &session{
 		Member:        m,
-		lease:         NewLease(ctx, m.config.SessionTimeout),
+		lease:         newLease(ctx, m.config.SessionTimeout),
 		changed:       make(chan struct{}, 1),
 		commitNow:     make(chan struct{}, 1),
 		committing:    make(chan struct{}, 1),

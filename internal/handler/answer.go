@@ -25,7 +25,7 @@ type answer struct {
 func parseAnswer(line []byte) answer {
 	// Nearly every line is this one.
 	digits, isOK := bytes.CutSuffix(line, []byte(`,"status":"ok"}`))
-	if digits, hasID := bytes.CutPrefix(digits, []byte(`{"id":`)); isOK && hasID {
+	if digits, hasID := bytes.CutPrefix(digits, []byte(`{"id":`)); isOK && hasID && json.Valid(digits) {
 		if id, err := strconv.ParseInt(string(digits), 10, 64); err == nil {
 			return answer{ID: id, Status: "ok"}
 		}
@@ -33,7 +33,7 @@ func parseAnswer(line []byte) answer {
 	var a answer
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(&a) != nil || decoder.More() || a.Status == "" && a.Results == nil {
+	if decoder.Decode(&a) != nil || len(bytes.Trim(line[decoder.InputOffset():], " \t\r")) > 0 || a.Status == "" && a.Results == nil {
 		return answer{}
 	}
 	return a

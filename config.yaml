@@ -1,0 +1,79 @@
+# Every setting of Sluice, at its default but for the three that have none: kafka.group,
+# topics and a handler. Flags beat SLUICE_* variables (SLUICE_POOL_MAX), which beat this file.
+# Check a copy with: sluice check --config config.yaml
+
+kafka:
+  brokers: [localhost:9092] # some of the brokers, as host:port
+  group: billing # the consumer group
+  start_from: earliest # or latest: where a partition starts when the group has no commit
+  session_timeout: 20s # silence after which the group gives this member's partitions away
+  commit_interval: 1s # a crash repeats what finished in about this long
+  instance_id: "" # makes the member static: it restarts without a rebalance
+  tls:
+    enabled: false # TLS to the brokers
+    ca_file: "" # PEM authorities; "" is the system's
+    cert_file: "" # PEM certificate, for mutual TLS
+    key_file: "" # its PEM key
+  sasl:
+    mechanism: "" # PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER; "" is no login
+    username: "" # for PLAIN and SCRAM
+    password: "" # prefer password_file or SLUICE_KAFKA_SASL_PASSWORD
+    password_file: "" # read again for each new connection
+    token_file: "" # for OAUTHBEARER; read again for each new connection
+
+topics: [orders] # what to work; empty when there are routes
+ordering: key # what runs one at a time: key (null keys run in parallel), partition or none
+buffer: 32MiB # fetched and not yet done, after decompression; MB and Mi mean MiB
+rate_limit: 0 # messages a second, retries included; 0 is none
+
+handler:
+  timeout: 15s # for one call; running out spends an attempt
+  http:
+    url: http://localhost:8080/orders # or https://..., or unix:///run/app.sock:/orders
+    content_type: application/json # unless the record has a content-type header
+    headers: [] # each has a name, and one of value, value_env and value_file
+    tls:
+      ca_file: "" # PEM authorities for https; "" is the system's
+      cert_file: "" # PEM certificate, for mutual TLS
+      key_file: "" # its PEM key
+  exec:
+    command: [] # in place of a url: a program and its arguments, such as [node, handler.js]
+    env: [] # NAME=value, added to the child's environment
+    per_message: false # start the command for each message, not once for each worker
+  batch:
+    size: 1 # messages in one call
+    wait: 10ms # for a batch to fill
+
+pool:
+  # These three follow the handler unless they are set: with batches the queue is 0, and
+  # with a command they are 1, CPUs + 1 and 0. Setting core or max moves the other to fit.
+  # core: 32 # workers that stay
+  # max: 64 # workers at most; those above core start only when the queue is full
+  # queue: 128 # messages that wait for a worker; 0 hands each straight to one
+  keep_alive: 60s # how long a worker above core may idle
+  # abort, abort_after, discard and discard_oldest shed any backlog, one left by downtime too.
+  policy: caller_runs # when the pool is full: caller_runs, block, abort, discard or discard_oldest
+  abort_after: 0s # under caller_runs, abort once the record is this old; 0s is never
+  adaptive: false # seek the number of workers, from core to max, that gets the most done
+
+retry:
+  attempts: 6 # failures before a dead letter; 0 is no limit
+  backoff: 1s # after the first failure; it doubles, with jitter
+  max_backoff: 30s # the longest wait between tries
+  breaker: 20 # different messages that fail in a row before the route pauses; 0 is off
+
+dlq:
+  topic: "" # for dead letters; "" is <group>.dlq, and a missing one is created
+
+routes: [] # bulkheads: each has a name and topics, and overrides any setting from ordering to dlq
+
+shutdown:
+  grace: 30s # the platform's time from SIGTERM to SIGKILL
+
+admin:
+  listen: 127.0.0.1:9464 # probes, metrics and the live page; "" turns them off
+  pprof: false # also serve /debug/pprof/
+
+log:
+  level: info # debug, info, warn or error; only debug may show what a message holds
+  format: auto # json, text, or auto: text on a terminal and JSON elsewhere

@@ -1,0 +1,248 @@
+package handler
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"go.uber.org/goleak"
+	"golang.org/x/net/http/httpguts"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/internal/attempt"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func within(t *testing.T, timeout time.Duration) context.Context {
+	return attempt.New(t.Context(), time.Now().Add(timeout))
+}
+
+// outcomeOf tells outcomes apart as a route does: by the marks of package consumer.
+func outcomeOf(err error) string {
+	if err == nil {
+		return "ok"
+	}
+	cause := errors.Unwrap(err)
+	for name, marked := range map[string]error{"reject": consumer.Reject(cause), "unavailable": consumer.Unavailable(cause)} {
+		if reflect.DeepEqual(err, marked) {
+			return name
+		}
+	}
+	return "fail"
+}
+
+func endpoint(t *testing.T, config HTTPConfig) *HTTP {
+	h, err := NewHTTP(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { h.Close(context.Background()) })
+	return h
+}
+
+func serving(t *testing.T, serve http.HandlerFunc) *HTTP {
+	server := httptest.NewServer(serve)
+	t.Cleanup(server.Close)
+	return endpoint(t, HTTPConfig{URL: server.URL, ContentType: "application/json"})
+}
+
+// scripted answers each request with the next reply, as raw bytes. A reply that ends
+// in "|" is followed by a close.
+func scripted(t *testing.T, replies ...string) (h *HTTP, connections *atomic.Int32) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	connections = new(atomic.Int32)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			connections.Add(1)
+			for reader, closes := bufio.NewReader(conn), false; !closes; {
+				if _, err := http.ReadRequest(reader); err != nil {
+					break
+				}
+				var reply string
+				reply, closes = strings.CutSuffix(replies[0], "|")
+				replies = replies[1:]
+				_, _ = io.WriteString(conn, reply)
+			}
+			_ = conn.Close()
+		}
+	}()
+	return endpoint(t, HTTPConfig{URL: "http://" + listener.Addr().String()}), connections
+}
+
+func TestReplies(t *testing.T) {
+	const fine, invalid = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", "HTTP/1.1 400 No\r\nContent-Length: 0\r\n\r\n"
+	for name, tc := range map[string]struct {
+		replies     []string
+		outcomes    string
+		connections int32
+	}{
+		"a connection is kept":           {[]string{fine, invalid, fine}, "ok reject ok", 1},
+		"closed while idle":              {[]string{fine + "|", fine + "|", fine}, "ok ok ok", 3},
+		"closed while idle, with a 408":  {[]string{fine, "HTTP/1.1 408 Idle\r\nConnection: close\r\n\r\n|", fine}, "ok ok", 2},
+		"closed without a reply":         {[]string{"|", fine}, "fail ok", 2},
+		"a reply too many":               {[]string{fine + fine, invalid}, "ok reject", 2},
+		"an interim reply and chunks":    {[]string{"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 201 Made\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n", fine}, "ok ok", 1},
+		"a body that ends with the line": {[]string{"HTTP/1.0 200 OK\r\n\r\nx|", fine}, "ok ok", 2},
+		"a body over the limit":          {[]string{"HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n", fine}, "ok ok", 2},
+		"a body cut short":               {[]string{"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nx|"}, "fail", 1},
+		"not HTTP":                       {[]string{"SSH-2.0\r\n\r\n|"}, "fail", 1},
+		"a redirect":                     {[]string{"HTTP/1.1 307 There\r\nLocation: /x\r\nContent-Length: 0\r\n\r\n"}, "unavailable", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, connections := scripted(t, tc.replies...)
+			var got []string
+			for range strings.Fields(tc.outcomes) {
+				got = append(got, outcomeOf(h.Handle(within(t, time.Minute), &consumer.Message{})))
+			}
+			if strings.Join(got, " ") != tc.outcomes || connections.Load() != tc.connections {
+				t.Errorf("%v over %d connections", got, connections.Load())
+			}
+		})
+	}
+}
+
+func TestRetryAfterIsPassedOn(t *testing.T) {
+	h, _ := scripted(t, "HTTP/1.1 429 Slow\r\nRetry-After: 7\r\nContent-Length: 0\r\n\r\n")
+	if err := h.Handle(within(t, time.Minute), &consumer.Message{}); !reflect.DeepEqual(err, consumer.Throttled(errors.Unwrap(err), 7*time.Second)) {
+		t.Errorf("%#v", err)
+	}
+}
+
+func TestRequestEndsWithItsContext(t *testing.T) {
+	scope, cancel := context.WithCancel(t.Context())
+	hungUp := make(chan struct{})
+	h := serving(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Kafka-Offset") == "1" {
+			cancel()
+		}
+		<-r.Context().Done()
+		hungUp <- struct{}{}
+	})
+	for offset, ctx := range []context.Context{within(t, 200*time.Millisecond), attempt.New(scope, time.Now().Add(time.Hour))} {
+		if err := h.Handle(ctx, &consumer.Message{Offset: int64(offset)}); outcomeOf(err) != "fail" {
+			t.Errorf("%v", err)
+		}
+		<-hungUp
+	}
+}
+
+func TestHTTPS(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	roots := server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	for want, secure := range map[string]*tls.Config{"ok": {RootCAs: roots}, "unavailable": nil} {
+		h := endpoint(t, HTTPConfig{URL: server.URL, TLS: secure})
+		for _, size := range []int{10, 1 << 20, 10} {
+			if err := h.Handle(within(t, time.Minute), &consumer.Message{Value: make([]byte, size)}); outcomeOf(err) != want {
+				t.Errorf("%v, want %s", err, want)
+			}
+		}
+	}
+}
+
+func TestOnlyThreeRecordHeadersKeepTheirNames(t *testing.T) {
+	var got http.Header
+	h := serving(t, func(_ http.ResponseWriter, r *http.Request) { got = r.Header })
+	m := &consumer.Message{}
+	for _, name := range []string{"Content-Type", "traceparent", "tracestate", "Authorization"} {
+		m.Headers = append(m.Headers, consumer.Header{Key: name, Value: []byte("a=100%")})
+	}
+	if err := h.Handle(within(t, time.Minute), m); err != nil {
+		t.Fatal(err)
+	}
+	if fmt.Sprint(got["Content-Type"], got["Traceparent"], got["Tracestate"], got["Authorization"], got["Kafka-Header-Authorization"]) != "[a=100%] [a=100%] [a=100%] [] [a=100%25]" {
+		t.Errorf("%v", got)
+	}
+}
+
+func TestBatchReplies(t *testing.T) {
+	for reply, want := range map[string]string{
+		``:            "ok",
+		`{"saved":3}`: "ok",
+		`[{"id":1,"status":"ok"},{"id":3,"status":"reject"},{"id":9,"status":"ok"}]`:          "ok fail reject",
+		`{"results":[{"id":2,"status":"unavailable"},{"id":2,"status":"ok"},{"id":3}],"n":1}`: "fail unavailable fail",
+		`[]`:                      "fail fail fail",
+		`[{"id":1,"status":"ok"}`: "fail",
+	} {
+		h := serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) })
+		err := h.HandleBatch(within(t, time.Minute), []*consumer.Message{{}, {}, {}})
+		if got := outcomesOf(err); got != want {
+			t.Errorf("%s: %s, want %s", reply, got, want)
+		}
+	}
+}
+
+func outcomesOf(err error) string {
+	each, itemised := errors.AsType[consumer.Outcomes](err)
+	if !itemised {
+		return outcomeOf(err)
+	}
+	var names []string
+	for _, err := range each {
+		names = append(names, outcomeOf(err))
+	}
+	return strings.Join(names, " ")
+}
+
+// FuzzEncodings checks that any bytes stay text, and come back whole.
+func FuzzEncodings(f *testing.F) {
+	f.Add([]byte("a \"b\"\\\n\x00<é\u2028% "), []byte("\xff\r\n"))
+	f.Fuzz(func(t *testing.T, key, value []byte) {
+		m := &consumer.Message{Key: key, Value: value, Headers: []consumer.Header{{Key: string(key), Value: value}, {Key: "null"}}}
+		var fields [][2]string
+		new(describer).describe(m, func(name, value []byte) {
+			if !httpguts.ValidHeaderFieldName(string(name)) || !httpguts.ValidHeaderFieldValue(string(value)) {
+				t.Errorf("%q: %q", name, value)
+			}
+			name0, _ := url.PathUnescape(string(name))
+			value0, _ := url.PathUnescape(strings.TrimSpace(string(value)))
+			fields = append(fields, [2]string{name0, value0})
+		})
+		if got := fields[len(fields)-2]; got != [2]string{headerPrefix + string(key), string(value)} {
+			t.Errorf("as a header: %q", got)
+		}
+
+		var batch []struct {
+			Headers []struct {
+				Key, Value  *string
+				KeyBase64   []byte `json:"key_base64"`
+				ValueBase64 []byte `json:"value_base64"`
+			}
+		}
+		line := appendBatch(nil, 1, []*consumer.Message{m, m})
+		if err := json.Unmarshal(line, &batch); err != nil || !utf8.Valid(line) || strings.Contains(string(line), "\n") {
+			t.Fatalf("%s: %v", line, err)
+		}
+		either := func(text *string, binary []byte) string {
+			if text != nil {
+				return *text
+			}
+			return string(binary)
+		}
+		if h := batch[1].Headers; either(h[0].Key, h[0].KeyBase64) != string(key) || either(h[0].Value, h[0].ValueBase64) != string(value) || h[1].Value != nil {
+			t.Errorf("as JSON: %s", line)
+		}
+	})
+}
