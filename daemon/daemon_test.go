@@ -1,0 +1,73 @@
+package daemon_test
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"sluice.example/sluice/consumer"
+	"sluice.example/sluice/daemon"
+	"sluice.example/sluice/internal/kafkatest"
+)
+
+func execute(ctx context.Context, program daemon.Program, args ...string) (code int, output string) {
+	var out strings.Builder
+	root := program.Command()
+	root.SetArgs(args)
+	root.SetOut(&out)
+	root.SetErr(io.Discard)
+	return daemon.Execute(ctx, root), out.String()
+}
+
+func TestResourcesOutliveTheDrain(t *testing.T) {
+	t.Setenv("SLUICE_ADMIN_LISTEN", "")
+	kafka := kafkatest.Fake(t)
+	topic := kafka.Topic(1)
+	kafka.Produce(topic, []*kgo.Record{{}})
+	ctx, stop := context.WithCancel(t.Context())
+	var events []string
+	code, _ := execute(ctx, daemon.Program{
+		Open: func(context.Context) error { events = append(events, "open"); return nil },
+		Handlers: map[string]consumer.Handler{"default": func(context.Context, *consumer.Message) error {
+			stop()
+			events = append(events, "handle")
+			return nil
+		}},
+		Close: func(ctx context.Context) error { events = append(events, "close"); return ctx.Err() },
+	}, "run", "--brokers", kafka.Brokers[0], "--group", "g", "--topics", topic)
+	if code != 0 || !slices.Equal(events, []string{"open", "handle", "close"}) {
+		t.Errorf("exit code %d after %v", code, events)
+	}
+}
+
+func TestBadUsageExitsWith2(t *testing.T) {
+	for _, line := range []string{
+		"frobnicate", "run", "run config.yaml", "run --nope", "run --config none.yaml", "dlq nope", "size --rate 1", "size --rate 0 --latency 1s",
+		"dlq list --group g --since yesterday", "dlq list --group g --reason bad", "dlq replay --rate -1",
+	} {
+		if code, _ := execute(t.Context(), daemon.Program{}, strings.Fields(line)...); code != 2 {
+			t.Errorf("sluice %s: exit code %d", line, code)
+		}
+	}
+}
+
+func TestEveryCommandHasAnExampleAndCompletes(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if !strings.Contains(cmd.Example, "sluice ") {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit(daemon.Program{}.Command())
+	if _, out := execute(t.Context(), daemon.Program{}, cobra.ShellCompRequestCmd, "dlq", "re"); !strings.HasPrefix(out, "replay") {
+		t.Errorf("completion gave %q", out)
+	}
+}

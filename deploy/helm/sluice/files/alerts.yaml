@@ -1,0 +1,45 @@
+# Prometheus rules. docs/operations.md says what to do about each.
+# The chart narrows job!="" to its own release.
+groups:
+  - name: sluice
+    rules:
+      - alert: SluiceSaturated
+        expr: avg by (job, route) (avg_over_time(sluice_pool_active{job!=""}[5m]) / sluice_pool_limit{job!=""}) > 0.95
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Route {{ $labels.route }} has all its workers busy."
+      - alert: SluiceLagGrowing
+        expr: |
+          sum by (job, route) (sluice_lag{job!=""}) > 1000
+          and sum by (job, route) (sluice_lag{job!=""}) > sum by (job, route) (sluice_lag{job!=""} offset 10m)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Route {{ $labels.route }} keeps falling behind."
+      - alert: SluiceBreakerOpen
+        expr: max by (job, route) (sluice_breaker_open{job!=""}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Route {{ $labels.route }} is paused because its handler keeps failing."
+      - alert: SluiceMessageStuck
+        expr: max by (job, route) (sluice_oldest_pending_seconds{job!=""}) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Route {{ $labels.route }} has had a message pending for half an hour."
+      - alert: SluiceDeadLetterRate
+        expr: |
+          sum by (job, route) (rate(sluice_dead_letters_total{job!=""}[5m]))
+          / sum by (job, route) (rate(sluice_messages_total{job!=""}[5m])) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Route {{ $labels.route }} gives up on over 1% of its messages."
+      - alert: SluiceDeadLettersNotWritable
+        expr: sum by (job, route) (rate(sluice_dead_letter_write_errors_total{job!=""}[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Route {{ $labels.route }} cannot write its dead letters."

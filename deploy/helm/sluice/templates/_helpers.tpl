@@ -1,0 +1,33 @@
+{{- define "sluice.name" -}}
+{{- ternary .Release.Name (printf "%s-sluice" .Release.Name) (contains "sluice" .Release.Name) | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "sluice.selector" -}}
+app.kubernetes.io/name: sluice
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "sluice.metadata" -}}
+name: {{ include "sluice.name" . }}
+labels:
+  {{- include "sluice.selector" . | nindent 2 }}
+{{- end -}}
+
+{{- define "sluice.config" -}}
+{{- $grace := sub (int64 .Values.terminationGracePeriodSeconds) (ternary (int64 .Values.app.stopSeconds) 0 (ne .Values.app.image "")) -}}
+{{- if lt $grace 1 -}}
+{{- fail "terminationGracePeriodSeconds must be above app.stopSeconds" -}}
+{{- end -}}
+{{- toYaml (set (deepCopy .Values.config) "shutdown" (dict "grace" (printf "%ds" $grace))) -}}
+{{- end -}}
+
+{{- define "sluice.containerSecurity" -}}
+allowPrivilegeEscalation: false
+capabilities:
+  drop: [ALL]
+{{- end -}}
+
+{{/* A list setting may be a list or a comma string. This gives it as one comma string. */}}
+{{- define "sluice.commaList" -}}
+{{- regexReplaceAll "[,\\s]+" (join "," .) "," | trimAll "," -}}
+{{- end -}}

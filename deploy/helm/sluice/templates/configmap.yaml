@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "sluice.metadata" . | nindent 2 }}
+data:
+  config.yaml: |
+    {{- include "sluice.config" . | nindent 4 }}

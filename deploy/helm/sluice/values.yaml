@@ -1,0 +1,60 @@
+# The daemon's settings, as in config.yaml. kafka.brokers, kafka.group, topics and a handler
+# are needed. The chart sets shutdown.grace and admin.listen, and takes no password here.
+config: {}
+
+image:
+  repository: sluice # built from deploy/Dockerfile
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicaCount: 2 # ignored under KEDA
+
+# The pod's time to stop. It is also shutdown.grace, less app.stopSeconds if there is an app.
+terminationGracePeriodSeconds: 30
+
+# A Secret whose keys appear as files in /etc/sluice/secret, for the *_file settings.
+existingSecret: ""
+
+# Your HTTP handler, as a native sidecar: it starts before Sluice and is stopped after the drain.
+app:
+  image: "" # "" is no app
+  port: 8080 # Sluice starts once this accepts connections, so listen on all addresses
+  stopSeconds: 5 # kept back from the drain, for the app's own stop
+  container: {} # any other field of a container, such as args, env or resources
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 256Mi} # the Go memory limit follows this; add three times buffer for each further route
+
+env: [] # more variables for Sluice, such as OTEL_EXPORTER_OTLP_ENDPOINT
+volumes: []
+volumeMounts: []
+
+serviceAccountName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# These two need the Prometheus Operator, and the rules need the monitor.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+keda:
+  enabled: false
+  minReplicas: 1
+  maxReplicas: 10
+  lagThreshold: 1000 # for each replica
+  triggerAuthentication: "" # the name of one, if the brokers need a login or certificates

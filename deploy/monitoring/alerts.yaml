@@ -1,0 +1,1 @@
+../helm/sluice/files/alerts.yaml

@@ -1,0 +1,35 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// wantBilled checks what every example does: it bills an order and rejects what is none.
+func (s *scene) wantBilled(said *output) {
+	s.t.Helper()
+	records := s.produce([]*kgo.Record{{Value: []byte("no order")}, {Value: []byte(`{"id": 7, "cents": 100}`)}})
+	said.line(s.t, "billed order 7 at offset 1")
+	s.awaitNoLag()
+	if letters := s.letters(); len(letters) != 1 || letterHeader(letters[placeOf(records[0])], "reason") != "invalid" {
+		s.t.Errorf("letters: %v", letters)
+	}
+}
+
+func TestShellExample(t *testing.T) {
+	s := newScene(t, 1)
+	s.wantBilled(&s.sluice(nil, "run", "--per-message", "--", "../examples/shell/job.sh").log)
+}
+
+func TestGoBatchExample(t *testing.T) {
+	s := newScene(t, 1)
+	s.topic, s.binary = "orders", build("batch", "../examples/batch")
+	s.Create("orders", 1)
+	s.Create("refunds", 1)
+	s.Produce("refunds", []*kgo.Record{{Key: []byte("ann")}})
+	daemon := s.start("config=../examples/batch/config.yaml", "topics=", "handler.http.url=")
+	s.wantBilled(&daemon.stdout)
+	daemon.stdout.line(t, `refunded "ann"`)
+	daemon.stop(0)
+}

@@ -1,0 +1,102 @@
+//go:build tools
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func freePort(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
+}
+
+func uvicorn(t *testing.T, port string) *process {
+	return launch(t, []string{"PYTHONDONTWRITEBYTECODE=1"}, "uvicorn", "--app-dir", "../examples/python", "app:app", "--port", port, "--timeout-keep-alive", "1")
+}
+
+func TestPythonExample(t *testing.T) {
+	s, port := newScene(t, 1), freePort(t)
+	s.start("handler.http.url=http://127.0.0.1:" + port + "/orders")
+	s.wantBilled(&uvicorn(t, port).stdout)
+}
+
+func TestNodeExample(t *testing.T) {
+	s := newScene(t, 1)
+	s.wantBilled(&s.sluice(nil, "run", "--", "node", "../examples/node/handler.js").log)
+}
+
+// Each server closes a connection that has idled for about a second.
+func TestRealServersAndTheirKeepAliveTimeouts(t *testing.T) {
+	for name, serve := range map[string]func(t *testing.T, port string) *process{
+		"uvicorn": uvicorn,
+		"node": func(t *testing.T, port string) *process {
+			return launch(t, nil, "node", "-e", `require('http').createServer({keepAliveTimeout: 200}, (request, reply) =>
+				request.resume().on('end', () => reply.end())).listen(`+port+`, '127.0.0.1')`)
+		},
+		"nginx": func(t *testing.T, port string) *process {
+			dir := t.TempDir()
+			return launch(t, nil, "nginx", "-p", dir, "-e", "stderr", "-c", writeFile(t, filepath.Join(dir, "nginx.conf"), `
+				daemon off; master_process off; pid nginx.pid; events {}
+				http { access_log off; keepalive_timeout 1s; keepalive_requests 3; server { listen 127.0.0.1:`+port+`; return 204; } }`))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, port := newScene(t, 1), freePort(t)
+			serve(t, port)
+			url := "http://127.0.0.1:" + port + "/orders"
+			eventually(t, "the server", func() bool { status, _ := fetch(url); return status != 0 })
+			daemon := s.start("handler.http.url=" + url)
+			for _, idle := range []time.Duration{0, 1000, 1200, 2500} { // the idling is the input here
+				time.Sleep(idle * time.Millisecond)
+				records, until := keyed(300, 300), daemon.status().Routes[0].Handled+300
+				for _, r := range records {
+					r.Value, r.Headers = []byte(`{"id": 1, "cents": 1}`), []kgo.RecordHeader{{Key: "odd name", Value: []byte("\x00\r\n")}}
+				}
+				s.produce(records)
+				eventually(t, "the messages", func() bool { return daemon.status().Routes[0].Handled == until })
+			}
+			if retries := daemon.status().Routes[0].Retries; retries > 0 {
+				t.Errorf("%d retries", retries)
+			}
+		})
+	}
+}
+
+func TestLivePageInChromium(t *testing.T) {
+	s := newScene(t, 2)
+	daemon := s.start("pool.max=4", "pool.queue=4", "handler.timeout=1h", "kafka.group=<b>"+s.group, "dlq.topic="+s.dlq()).joined()
+	shows := func(parts ...string) {
+		t.Helper()
+		eventually(t, parts[0], func() bool { return strings.Contains(daemon.status().Routes[0].LimitedBy, parts[0]) })
+		args := []string{
+			"chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+			"--disable-sync", "--user-data-dir=" + shortTempDir(t), "--virtual-time-budget=3500", "--dump-dom", "http://" + daemon.adminAddress() + "/",
+		}
+		if os.Geteuid() == 0 {
+			args = append(args, "--no-sandbox")
+		}
+		wantText(t, run(t, nil, args...), parts...)
+	}
+	shows("it keeps up", "group &lt;b&gt;"+s.group, ">running<", "breaker closed", ">fetching<", "0/s handled", "nothing is running", "<polyline")
+
+	released := make(chan struct{})
+	s.app.does(func(d *delivery) int { d.hold(released); return http.StatusServiceUnavailable })
+	s.produce(keyed(1000, 1000))
+	eventually(t, "the pause", func() bool { return daemon.status().Routes[0].FetchPaused })
+	shows("all 4 workers are busy", "fetching paused", "4 busy", "4 waiting", " @ 0<", ">1,000<")
+
+	close(released)
+	shows("the breaker has paused the route", `badge bad" data-badge="breaker">breaker open`)
+}
