@@ -1,7 +1,7 @@
 // Command bench runs Sluice and its peers in turn on one Apache Kafka, and prints
 // medians, spread and ratios. It needs Linux, Java 17 and Maven.
 //
-//	cd bench && go run . [-only REGEXP] [-rounds N]
+//	cd bench && go run . [-only REGEXP] [-rounds N] [-controls]
 package main
 
 import (
@@ -45,6 +45,7 @@ func compare() error {
 	rounds := flag.Int("rounds", 3, "runs of each contestant")
 	scale := flag.Float64("scale", 1, "multiply the number of messages")
 	brokers := flag.String("brokers", "", "use this running cluster, and keep the topics for next time")
+	controls := flag.Bool("controls", false, "measure the adaptive pool, bulkheads and the rate limit instead")
 	flag.Parse()
 	rowPattern, err := regexp.Compile(*only)
 	if err != nil {
@@ -70,6 +71,9 @@ func compare() error {
 	}
 	defer os.RemoveAll(dir)
 	a := &arena{brokers: strings.Split(*brokers, ","), binary: filepath.Join(dir, "sluice")}
+	if *controls {
+		return a.measureControls(ctx)
+	}
 	if _, err := command(ctx, "go", "build", "-C", "..", "-o", a.binary, "./cmd/sluice"); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func classify(err error) verdict {
 
 // Outcomes is what a [BatchHandler] returns to judge each message: one error, or
 // nil, for each, in the order of the batch.
-type Outcomes []error
+type Outcomes []error //nolint:errname // most of them are usually nil
 
 func (o Outcomes) Error() string {
 	return fmt.Sprintf("outcomes of %d messages: %v", len(o), errors.Join(o...))

@@ -137,12 +137,7 @@ func (s *simulation) produce(n, keys int) {
 }
 
 func (s *simulation) sequence(m *Message) string {
-	if s.route.Ordering == ByPartition {
-		return fmt.Sprint(m.Partition)
-	} else if s.route.Ordering == ByKey {
-		return string(m.Key)
-	}
-	return fmt.Sprint(spotOf(m))
+	return fmt.Sprint(map[Ordering]any{ByKey: m.Key, ByPartition: m.Partition, Unordered: spotOf(m)}[s.route.Ordering])
 }
 
 func (s *simulation) fetch() (fetched bool) {

@@ -57,11 +57,11 @@ func (t *task) run(handle func(*job) error) error {
 	return nil
 }
 
-// cut makes a stride a plain task of the job that it began last, and reports whether
-// it had begun any. Those before that job have succeeded.
-func (d *dispatcher) cut(t *task) bool {
+// cut makes a stride a plain task of the job that it began last, if it has begun.
+// Those before that job have succeeded.
+func (d *dispatcher) cut(t *task) {
 	if t.begun.Load() == 0 {
-		return false
+		return
 	}
 	current, started := int(t.begun.Swap(math.MaxInt32))-1, time.Duration(t.started.Load())
 	for _, j := range t.jobs[:current] {
@@ -72,7 +72,6 @@ func (d *dispatcher) cut(t *task) bool {
 	}
 	t.jobs, t.calls = t.jobs[current:current+1], current+1
 	d.dropStride(t)
-	return true
 }
 
 func (d *dispatcher) dropStride(t *task) {
@@ -84,8 +83,8 @@ func (d *dispatcher) dropStride(t *task) {
 // cutSlowStrides also goes back to plain tasks for a while. That frees a stride's
 // place even if it has not begun, as when every worker is held by a slow call.
 func (d *dispatcher) cutSlowStrides() {
-	for i := len(d.strides) - 1; i >= 0; i-- {
-		if t := d.strides[i]; d.reached(t.offered + strideCut) {
+	for _, t := range slices.Backward(d.strides) { // which shrinks
+		if d.reached(t.offered + strideCut) {
 			d.pace = max(d.pace, slowPace)
 			d.recall(func(other *task) bool { return other == t })
 			if slices.Contains(d.strides, t) { // its worker is just about to begin it

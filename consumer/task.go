@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -84,8 +85,8 @@ func (d *dispatcher) recall(match func(*task) bool) {
 		}
 		d.retire(t)
 	}
-	for i := len(d.strides) - 1; i >= 0; i-- {
-		if t := d.strides[i]; match(t) {
+	for _, t := range slices.Backward(d.strides) { // which shrinks
+		if match(t) {
 			d.cut(t)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -45,12 +46,12 @@ func notifySystemd(alive, stop context.Context, source admin.Source, grace time.
 func statusLine(status admin.Status) string {
 	var handled, letters uint64
 	var lag int64
-	state := string(status.State)
+	states := []string{string(status.State)}
 	for _, r := range status.Routes {
 		handled, letters, lag = handled+r.Handled, letters+r.DeadLettered(), lag+r.Lag()
 		if r.BreakerOpen {
-			state += ", breaker open on " + r.Name
+			states = append(states, "breaker open on "+r.Name)
 		}
 	}
-	return fmt.Sprintf("%s: %d handled, %d dead letters, lag %d", state, handled, letters, lag)
+	return fmt.Sprintf("%s: %d handled, %d dead letters, lag %d", strings.Join(states, ", "), handled, letters, lag)
 }

@@ -110,7 +110,7 @@ func TestMetricsAgreeWithTheLedger(t *testing.T) {
 		return http.StatusOK
 	})
 	daemon := s.start("retry.attempts=2", "retry.backoff=1ms", "handler.timeout=1h")
-	s.awaitDone(0, 999)
+	s.awaitDone(999)
 	calls := s.app.read(func() (n int) {
 		for _, tries := range s.app.tries {
 			n += tries

@@ -40,7 +40,7 @@ type chaos struct {
 // A fault strikes one member, or the cluster, and mends what it broke before it returns.
 type fault func(c *chaos, member int)
 
-// faults gains those of Apache Kafka's own processes under the tag "tools".
+// faults gains those of Apache Kafka's own processes under the tag "external".
 var faults = map[string]fault{
 	"SIGKILL": func(c *chaos, i int) {
 		c.daemons[i].kill()

@@ -2,5 +2,5 @@
 // Kafka client, and handlers that keep their own ledger.
 //
 // The tests run on a fake cluster, or on the one in SLUICE_TEST_BROKERS. Those that
-// need more than Go are behind the build tag "tools".
+// need more than Go are behind the build tag "external".
 package e2e

@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -97,7 +98,7 @@ func TestTruncatedLogIsReadAgainFromTheDivergence(t *testing.T) {
 				return http.StatusOK
 			})
 			daemon := s.start("retry.max_backoff=50ms")
-			s.awaitDone(0, 99)
+			s.awaitDone(99)
 			if when == "while it is down" {
 				daemon.stop(0)
 			}
@@ -211,4 +212,15 @@ func TestResumedPartitionIsNotHeldByAnIdleOne(t *testing.T) {
 	if n := longPolls.Load(); n > 2 {
 		t.Errorf("%d long polls left out the partition that had paused some twenty times", n)
 	}
+}
+
+func TestLargeCommitIsSplit(t *testing.T) {
+	const partitions = 1000
+	s := fakeScene(t, partitions)
+	s.group = strings.Repeat("g", 1200) // which is in every partition's record, as long metadata is
+	s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.InvalidCommitOffsetSize, Count: -1, When: func(r kmsg.Request) bool {
+		return len(r.(*kmsg.OffsetCommitRequest).Topics[0].Partitions)*len(s.group) > 1<<20
+	}})
+	s.start("kafka.start_from=latest", "dlq.topic=letters")
+	eventually(t, "every partition's commit", func() bool { return len(s.Commits(s.group, s.topic)) == partitions })
 }

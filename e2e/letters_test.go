@@ -57,7 +57,7 @@ func TestTooSmallLetterTopicHoldsOnlyItsOwnCommit(t *testing.T) {
 	s.app.does(rejectAll)
 	daemon := s.start()
 	daemon.log.line(t, "stays uncommitted", "offset 5", "raise max.message.bytes", s.dlq())
-	s.awaitDone(0, 19)
+	s.awaitDone(19)
 	if at := s.Commits(s.group, s.topic)[0].At; at != 5 {
 		t.Errorf("committed %d", at)
 	}

@@ -147,7 +147,7 @@ func TestCrashRepeatsOnlyWhatWasStuck(t *testing.T) {
 	})
 	daemon := s.start("handler.timeout=1h")
 	s.app.awaitHandled(done)
-	s.awaitDone(0, done)
+	s.awaitDone(done)
 	daemon.kill()
 
 	s.app.awaitActive(0)

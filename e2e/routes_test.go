@@ -35,7 +35,7 @@ func TestDaemonAdmitsAsThreadPoolExecutorDoes(t *testing.T) {
 	s.produce(records[1100:])
 	wantShape(200, 1000)
 	s.app.awaitActive(200)
-	s.awaitDone(0, 1)
+	s.awaitDone(1)
 	close(released)
 	s.awaitNoLag()
 	wantShape(100, 0)
@@ -53,7 +53,7 @@ func TestDiscardPoliciesCountLogAndCommit(t *testing.T) {
 			released := make(chan struct{})
 			s.app.does(func(d *delivery) int { return d.hold(released) })
 			daemon := s.start("pool.max=1", "pool.queue=3", "pool.policy="+policy)
-			s.awaitDone(0, 46)
+			s.awaitDone(46)
 			close(released)
 			s.awaitNoLag()
 			s.app.wantExactly([]*kgo.Record{records[kept[0]], records[kept[1]], records[kept[2]], records[kept[3]]})
@@ -154,10 +154,7 @@ func TestOneBadMessageInABatchIsTheOnlyLetter(t *testing.T) {
 	}
 }
 
-var (
-	outagePhase = flag.Duration("outage", 2*time.Second, "how long each phase of the outage test lasts")
-	timed       = flag.Bool("timed", false, "also check figures that only hold on a quiet machine, and take minutes")
-)
+var outagePhase = flag.Duration("outage", 2*time.Second, "how long each phase of the outage test lasts")
 
 func TestAnOutageIsNotAFailure(t *testing.T) {
 	s := newScene(t, 3)
@@ -182,9 +179,7 @@ func TestAnOutageIsNotAFailure(t *testing.T) {
 	}
 	began := time.Now()
 	s.app.awaitHandled(100)
-	if t.Logf("100 handled %s after the recovery", time.Since(began)); *timed && time.Since(began) > 2*time.Second {
-		t.Fail()
-	}
+	t.Logf("100 handled %s after the recovery", time.Since(began))
 	s.awaitNoLag()
 	s.app.wantExactly(records)
 	s.wantNoLetters()

@@ -174,11 +174,11 @@ func (s *scene) awaitMembers(n int) {
 	})
 }
 
-// awaitDone waits until the commit of a partition covers n offsets.
-func (s *scene) awaitDone(partition int32, n int64) {
+// awaitDone waits until the commit of the first partition covers n offsets.
+func (s *scene) awaitDone(n int64) {
 	s.t.Helper()
 	eventually(s.t, "the commit", func() bool {
-		stored := s.Commits(s.group, s.topic)[partition]
+		stored := s.Commits(s.group, s.topic)[0]
 		commit := offsets.ParseCommit(stored.At, stored.LeaderEpoch, stored.Metadata)
 		covered := commit.Offset
 		for _, done := range commit.Done {

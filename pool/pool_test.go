@@ -75,9 +75,9 @@ func TestAdmissionFillsCoreThenQueueThenMax(t *testing.T) {
 
 		time.Sleep(6 * time.Second)
 		wantShape(t, p, 200, 0, 0)
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Nanosecond)
 		wantShape(t, p, 200, 0, 0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantShape(t, p, 100, 0, 0)
 		if got, want := p.Stats().Counts, (pool.Counts{PeakWorkers: 200, Completed: 1200, Rejected: 1}); got != want {
 			t.Errorf("counts = %+v, want %+v", got, want)

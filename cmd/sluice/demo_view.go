@@ -127,11 +127,11 @@ func (v *view) drawFrame(s *consumer.RouteStats) {
 	if err != nil || width < 2 {
 		width = 80
 	}
-	frame := "\r" + strings.Repeat("\x1b[A", v.height)
+	frame := []byte("\r" + strings.Repeat("\x1b[A", v.height))
 	for _, line := range lines {
-		frame += fmt.Sprintf("%.*s\x1b[K\n", width-1, line)
+		frame = fmt.Appendf(frame, "%.*s\x1b[K\n", width-1, line)
 	}
-	fmt.Fprint(v.out, frame)
+	fmt.Fprintf(v.out, "%s", frame)
 	v.height = len(lines)
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,9 +97,23 @@ func (s *session) commit(ctx context.Context) error {
 
 // send sets the err of each proposal and returns one of them. The caller holds committing.
 func (s *session) send(ctx context.Context, proposals []*proposal) (failure error) {
-	if len(proposals) == 0 {
-		return nil
+	for len(proposals) > 0 {
+		n := 0
+		for size := 0; n < len(proposals) && size < maxCommitBytes; n++ {
+			size += len(s.config.Group) + len(proposals[n].tp.Topic) + len(proposals[n].metadata) + commitOverhead
+		}
+		failure, proposals = cmp.Or(s.sendOne(ctx, proposals[:n]), failure), proposals[n:]
 	}
+	return failure
+}
+
+// The broker stores a commit as one batch, within its max.message.bytes of about 1 MB.
+const (
+	maxCommitBytes = 512 << 10
+	commitOverhead = 64
+)
+
+func (s *session) sendOne(ctx context.Context, proposals []*proposal) (failure error) {
 	s.mu.Lock()
 	as, round := s.identity, s.round
 	s.mu.Unlock()

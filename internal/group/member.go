@@ -83,7 +83,7 @@ func (m *Member) Run(ctx context.Context) error {
 		wg.Wait()
 
 		switch {
-		case ctx.Err() != nil:
+		case errors.Is(cause, context.Canceled):
 			return nil
 		case errors.Is(cause, kafkago.FencedInstanceID):
 			return fmt.Errorf("another member has joined group %q with kafka.instance_id %q: give each its own", m.config.Group, m.config.InstanceID)

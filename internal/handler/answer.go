@@ -40,20 +40,19 @@ func parseAnswer(line []byte) answer {
 }
 
 func (a *answer) err() error {
-	switch status := strings.ToLower(a.Status); status {
+	status := strings.ToLower(a.Status)
+	refusal := func() error { return quoting([]byte(a.Error), "the handler answered %s", status) }
+	switch status {
 	case "ok":
 		return nil
-	case "fail", "reject", "unavailable":
-		err := quoting([]byte(a.Error), "the handler answered %s", status)
-		if status == "reject" {
-			return consumer.Reject(err)
-		} else if status == "unavailable" {
-			return consumer.UnavailableFor(err, time.Duration(min(a.RetryAfter, 1e6)*float64(time.Second)))
-		}
-		return err
-	default:
-		return quoting([]byte(a.Status), "the handler's status is not ok, fail, reject or unavailable")
+	case "fail":
+		return refusal()
+	case "reject":
+		return consumer.Reject(refusal())
+	case "unavailable":
+		return consumer.UnavailableFor(refusal(), time.Duration(min(a.RetryAfter, 1e6)*float64(time.Second)))
 	}
+	return quoting([]byte(a.Status), "the handler's status is not ok, fail, reject or unavailable")
 }
 
 var errUnanswered = errors.New("the handler's reply has no status for this message")

@@ -62,7 +62,7 @@ func TestUnrulyChildren(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e, _ := shell(t, ExecConfig{}, tc.script)
-			for _, want := range strings.Fields(tc.outcomes) {
+			for want := range strings.FieldsSeq(tc.outcomes) {
 				timeout := time.Minute
 				if want == "fail" {
 					timeout = 300 * time.Millisecond

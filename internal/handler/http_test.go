@@ -111,7 +111,7 @@ func TestReplies(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h, connections := scripted(t, tc.replies...)
 			var got []string
-			for range strings.Fields(tc.outcomes) {
+			for range strings.FieldsSeq(tc.outcomes) {
 				got = append(got, outcomeOf(h.Handle(within(t, time.Minute), &consumer.Message{})))
 			}
 			if strings.Join(got, " ") != tc.outcomes || connections.Load() != tc.connections {

@@ -133,8 +133,7 @@ func (c *Client) exchangeAny(ctx context.Context, request protocol.Message) ([]b
 func (c *Client) demote(addr string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(c.candidates), func(a string) bool { return a == addr })
-	c.candidates = append(others, addr)
+	c.candidates = append(slices.DeleteFunc(slices.Clone(c.candidates), func(a string) bool { return a == addr }), addr)
 }
 
 // learn makes the candidates the seeds and the given brokers, keeping their order.

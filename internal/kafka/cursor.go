@@ -35,7 +35,7 @@ type Sink interface {
 	Unreadable(err error)
 }
 
-// Earliest, as the offset of a [Start], is wherever the log begins.
+// Earliest is the offset of a [Start] that is wherever the log begins.
 const Earliest = -2
 
 // A Start says where to begin reading a partition, and what was read before.

@@ -27,7 +27,8 @@ func (b *Batch) Add(r Record) {
 	if b.count == 0 {
 		b.baseTimestamp = r.Timestamp
 	}
-	fields := append(b.fields[:0], 0) // attributes
+	fields := b.fields[:0]
+	fields = append(fields, 0) // attributes
 	fields = binary.AppendVarint(binary.AppendVarint(fields, r.Timestamp-b.baseTimestamp), b.count)
 	fields = binary.AppendVarint(appendBytes(appendBytes(fields, r.Key), r.Value), int64(len(r.Headers)))
 	for _, h := range r.Headers {
@@ -48,8 +49,9 @@ func appendBytes(dst, b []byte) []byte {
 func (b *Batch) seal(codec compress.Compression) []byte {
 	const sizeLen, none = 4, ^uint64(0)
 	be := binary.BigEndian
-	out := append(b.sealed[:0], make([]byte, sizeLen+lengthEnd)...) // sizes and base offset
-	out = append(be.AppendUint32(out, 1<<32-1), 2, 0, 0, 0, 0)      // no epoch, format 2, checksum
+	out := b.sealed[:0]
+	out = append(out, make([]byte, sizeLen+lengthEnd)...)      // sizes and base offset
+	out = append(be.AppendUint32(out, 1<<32-1), 2, 0, 0, 0, 0) // no epoch, format 2, checksum
 	out = be.AppendUint32(be.AppendUint16(out, uint16(codec)), uint32(b.count-1))
 	out = be.AppendUint64(be.AppendUint64(out, uint64(b.baseTimestamp)), uint64(b.maxTimestamp))
 	out = be.AppendUint32(be.AppendUint16(be.AppendUint64(out, none), 1<<16-1), 1<<32-1) // no producer, epoch or sequence

@@ -82,10 +82,10 @@ func (p Plan) String() string {
 	say("pool:")
 	say("  # Little's law: %.4g a second x %s = %.4g calls at once.", p.rateEach(), p.Latency, p.rateEach()*p.Latency.Seconds())
 	say("  core: %d", p.Core)
-	switch {
-	case p.Ceiling == 0:
+	switch p.Ceiling {
+	case 0:
 		say("  # Twice core, for bursts. The handler only waits, so its CPUs set no limit.")
-	case p.Ceiling == p.CPUs+1:
+	case p.CPUs + 1:
 		say("  # Twice core, for bursts, but at most CPUs + 1 = %d, since the handler mostly computes.", p.Ceiling)
 	default:
 		say("  # Twice core, for bursts, but at most CPUs x (1 + wait / compute) = %d x (1 + %.4g) = %d.", p.CPUs, (1-p.Compute)/p.Compute, p.Ceiling)

@@ -1,4 +1,4 @@
-//go:build tools
+//go:build external
 
 package e2e
 
@@ -94,7 +94,7 @@ func TestConsumerGroupsToolDescribesAndResets(t *testing.T) {
 		return http.StatusOK
 	})
 	daemon := s.start()
-	s.awaitDone(0, 99)
+	s.awaitDone(99)
 	wantText(t, strings.Join(strings.Fields(tool("--describe")), " "), s.topic+" 0 30 100 70 sluice-")
 	wantText(t, tool("--describe", "--state"), "cooperative-sticky", "Stable")
 	daemon.stop(0)
