@@ -29,7 +29,8 @@ func random(size int) []byte {
 type zstdWith struct{ more []byte }
 
 func (z zstdWith) Compress(_ *bytes.Buffer, batch []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
-	return append(zstd.EncodeTo(nil, batch), z.more...), kgo.CodecZstd
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression)) // the option is valid
+	return append(encoder.EncodeAll(batch, nil), z.more...), kgo.CodecZstd
 }
 
 func TestLargestRecordsBecomeLettersWhole(t *testing.T) {

@@ -28,6 +28,7 @@ type view struct {
 	stage    *stage
 	policy   pool.Policy
 	began    time.Time
+	lag      int64
 	height   int // of the last frame
 
 	mu  sync.Mutex
@@ -66,7 +67,11 @@ func (v *view) show(exited <-chan int, started *atomic.Pointer[consumer.Consumer
 		case code = <-exited:
 		}
 		if c := started.Load(); c != nil {
-			draw(&c.Stats().Routes[0])
+			route := &c.Stats().Routes[0]
+			if len(route.Partitions) > 0 { // once it has left the group, the last lag stands
+				v.lag = route.Lag()
+			}
+			draw(route)
 		}
 		if code > 0 {
 			fmt.Fprintln(v.out, strings.TrimSpace(strings.Join(v.recentLog(), "\n")))
@@ -103,7 +108,7 @@ func fetching(s *consumer.RouteStats) string {
 func (v *view) printLine(s *consumer.RouteStats) {
 	act, _, _ := strings.Cut(v.title(s), ":")
 	fmt.Fprintf(v.out, "%3.0fs  workers %2d/%-2d  queue %2d  caller-runs %3d  fetching %-6s  lag %4d  handled %5d  dead letters %4d  %s\n",
-		time.Since(v.began).Seconds(), s.Active, s.Workers, s.Queued, s.CallerRuns, fetching(s), s.Lag(), s.Handled, s.DeadLettered(), act)
+		time.Since(v.began).Seconds(), s.Active, s.Workers, s.Queued, s.CallerRuns, fetching(s), v.lag, s.Handled, s.DeadLettered(), act)
 }
 
 func (v *view) drawFrame(s *consumer.RouteStats) {
@@ -113,7 +118,7 @@ func (v *view) drawFrame(s *consumer.RouteStats) {
 		"",
 		fmt.Sprintf("  workers       %s %d busy of %d (core %d, max %d)", bar(s.Active, s.Workers, s.Max), s.Active, s.Workers, s.Core, s.Max),
 		fmt.Sprintf("  queue         %s %d of %d", bar(s.Queued, 0, s.QueueSize), s.Queued, s.QueueSize),
-		fmt.Sprintf("  lag           %s %d", bar(int(s.Lag()), 0, barWidth*lagPerCell), s.Lag()),
+		fmt.Sprintf("  lag           %s %d", bar(int(v.lag), 0, barWidth*lagPerCell), v.lag),
 		fmt.Sprintf("  caller-runs   %d", s.CallerRuns),
 		fmt.Sprintf("  fetching      %s", fetching(s)),
 		fmt.Sprintf("  handled       %d (%d retries, %d discarded)", s.Handled, s.Retries, s.Discarded),

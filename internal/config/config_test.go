@@ -135,6 +135,7 @@ func TestRefusals(t *testing.T) {
 		required + "kafka.sasl.password: !hush":                        "must be in quotes",
 		required + "kafka: {sasl: {password:hush}}":                    "needs a colon and a space",
 		required + "pool:\n\tmax: 3":                                   "not tabs",
+		required + "pool:\n  max:\u00a03\n  core: 1":                   "no-break spaces",
 		required + "---\npool.max: 3":                                  "second document",
 		required + "kafka.instance_id: “a”":                            "curly quotes",
 		required + "pool: {policy: abort, abort_after: 1s}":            "pool.abort_after needs",

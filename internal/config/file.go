@@ -49,10 +49,7 @@ func parseYAML(text []byte) (root *yaml.Node, err error) {
 			return root, nil
 		case err != nil:
 			message := unknownAnchor.ReplaceAllString(err.Error(), "a value starts with *: put it in quotes")
-			if bytes.Contains(text, []byte("\n\t")) {
-				message += " (YAML is indented with spaces, not tabs)"
-			}
-			return nil, errors.New(strings.TrimPrefix(message, "yaml: "))
+			return nil, errors.New(strings.TrimPrefix(message, "yaml: ") + hint(text))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document begins; settings are one", document.Line)
@@ -60,6 +57,20 @@ func parseYAML(text []byte) (root *yaml.Node, err error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// hint names what pasting or an editor often leaves in a file, and the parser's error does not.
+func hint(text []byte) string {
+	for _, slip := range [][2]string{
+		{"\n\t", "YAML is indented with spaces, not tabs"},
+		{"\u00a0", "the file has no-break spaces: replace them with plain ones"},
+		{"```", "remove the lines of backticks"},
+	} {
+		if bytes.Contains(text, []byte(slip[0])) {
+			return " (" + slip[1] + ")"
+		}
+	}
+	return ""
 }
 
 func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!null" }

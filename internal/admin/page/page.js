@@ -94,7 +94,7 @@ function drawRoute({ section, readings }, route) {
   section.querySelectorAll('figure').forEach((figure, i) => drawChart(figure, CHARTS[i], readings));
   drawTable(part('table', 'partitions'), partitions, count, 'none assigned');
   drawTable(part('table', 'letters'), ['rejected', 'invalid', 'exhausted'].map(reason => [reason, route.dead_letters?.[reason] ?? 0]), count);
-  drawTable(part('table', 'longest'), (route.longest_running ?? []).slice(0, ROWS)
+  drawTable(part('table', 'longest'), (route.longest_running ?? []).slice(0, 5)
     .map(m => [`${m.topic}/${m.partition} @ ${m.offset}`, m.for_ns / 1e9]), time, 'nothing is running');
 }
 
