@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -29,14 +30,12 @@ func (a *arena) runBinary(ctx context.Context, j job, settings []string) (one re
 	case pipe:
 		args = append(args, "--", self, "child")
 	case deadLetter: // one message holds the only worker, so that all others are rejected
-		args, settings, goal = append(args, "--url", j.URL+holdPath), append(settings, "HANDLER_TIMEOUT=10m"), goal-1
+		args, settings, goal = append(args, "--url", j.URL+holdPath), append(settings, "SLUICE_HANDLER_TIMEOUT=10m"), goal-1
 	default:
 		args = append(args, "--url", j.URL)
 	}
 	cmd := exec.CommandContext(ctx, a.binary, args...)
-	for _, setting := range append(settings, "ADMIN_LISTEN=127.0.0.1:0", "ADMIN_PPROF=true") {
-		cmd.Env = append(cmd.Environ(), "SLUICE_"+setting)
-	}
+	cmd.Env = slices.Concat(os.Environ(), settings, []string{"SLUICE_ADMIN_LISTEN=127.0.0.1:0", "SLUICE_ADMIN_PPROF=true"})
 	log, _ := cmd.StderrPipe() // it fails only after Start
 	if err := cmd.Start(); err != nil {
 		return one, err

@@ -39,7 +39,7 @@ type job struct {
 
 func (a *arena) run(ctx context.Context, r row, c contestant) (one result, err error) {
 	if c.slow {
-		r.data.Count /= 10
+		r.data.Count = min(r.data.Count, slowCount)
 	}
 	if err := r.data.create(ctx, a.brokers); err != nil {
 		return one, err
@@ -54,7 +54,7 @@ func (a *arena) run(ctx context.Context, r row, c contestant) (one result, err e
 	if c.client == binaryClient {
 		one, err = a.runBinary(ctx, j, c.settings)
 	} else {
-		one, err = a.runWorker(ctx, j, r.data)
+		one, err = a.runWorker(ctx, j, c.settings, r.data)
 	}
 	if received := int(a.sink.received.Load()); err == nil && j.Work.posts() && received != j.Count {
 		err = fmt.Errorf("the handler received %d of %d messages", received, j.Count)
@@ -67,12 +67,12 @@ func (a *arena) run(ctx context.Context, r row, c contestant) (one result, err e
 
 // runWorker follows the lines that a worker prints: "ready" before it connects,
 // "first" and "last" at those messages, and "counted N FIGURE" once it has closed.
-func (a *arena) runWorker(ctx context.Context, j job, data dataset) (one result, err error) {
+func (a *arena) runWorker(ctx context.Context, j job, settings []string, data dataset) (one result, err error) {
 	cmd, err := a.workerCommand(ctx, j)
 	if err != nil {
 		return one, err
 	}
-	cmd.Stderr = os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), settings...), os.Stderr
 	proceed, _ := cmd.StdinPipe() // these fail only after Start
 	stdout, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {

@@ -15,14 +15,16 @@ type row struct {
 type contestant struct {
 	name     string
 	client   string   // a key of clients, or one of the two below
-	settings []string // of the binary, as SLUICE_* variables without the prefix
+	settings []string // variables of its process
 	work     workKind // in place of the row's
-	slow     bool     // it gets a tenth of the messages
+	slow     bool     // it gets at most slowCount messages
 }
 
 const (
 	binaryClient = "binary"
 	jvmClient    = "jvm"
+
+	slowCount = 300_000
 )
 
 var (
@@ -30,16 +32,22 @@ var (
 	franz     = contestant{name: "franz-go", client: "franz"}
 	kafkaGo   = contestant{name: "kafka-go", client: "kafka-go"}
 	saramaGo  = contestant{name: "sarama", client: "sarama"}
-	watermill = contestant{name: "Watermill", client: "watermill"}
+	watermill = contestant{name: "Watermill", client: "watermill", slow: true}
 	parallel  = contestant{name: "Parallel Consumer", client: jvmClient, slow: true}
 
-	everyone = []contestant{library, franz, kafkaGo, saramaGo, watermill, parallel}
+	everyone = []contestant{library, library.roomy(), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel}
 	fastest  = []contestant{library, franz, saramaGo}
 
 	small = dataset{Count: 3_000_000, Size: 100, Keys: 10_000, Topics: 1, Partitions: 8}
 	large = dataset{Count: 1_000_000, Size: 1024, Keys: 10_000, Topics: 1, Partitions: 8}
 	short = large.with(func(d *dataset) { d.Count = 150_000 })
 )
+
+// roomy trades memory for fewer garbage collections.
+func (c contestant) roomy() contestant {
+	c.name, c.settings = c.name+", GOGC=400", []string{"GOGC=400"}
+	return c
+}
 
 func binary(name string, settings ...string) contestant {
 	return contestant{name: name, client: binaryClient, settings: settings}
@@ -49,12 +57,12 @@ const sleepLatency = 10 * time.Millisecond
 
 var rows = []row{
 	{"HTTP, 1 KiB", short, postWithNetHTTP, 64, []contestant{
-		binary("Sluice"), franz, kafkaGo, saramaGo, watermill, parallel,
+		binary("Sluice"), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel,
 		{name: "franz-go with fasthttp", client: "franz", work: postWithFastHTTP},
 	}},
-	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("Sluice", "HANDLER_BATCH_SIZE=100")}},
+	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("Sluice", "SLUICE_HANDLER_BATCH_SIZE=100")}},
 	{"subprocess, 1 KiB", short, pipe, 3, []contestant{binary("Sluice"), {name: "bare loop", client: "bare"}}},
-	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("Sluice", "POOL_POLICY=abort", "POOL_MAX=1", "POOL_QUEUE=0"), franz}},
+	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("Sluice", "SLUICE_POOL_POLICY=abort", "SLUICE_POOL_MAX=1", "SLUICE_POOL_QUEUE=0"), franz}},
 
 	{"no-op, 100 B", small, nothing, 64, everyone},
 	{"no-op, 1 KiB", large, nothing, 64, everyone},
