@@ -88,7 +88,7 @@ func (a *arena) runWorker(ctx context.Context, j job, settings []string, data da
 			before = cpuTime(cmd.Process.Pid)
 			_, err = fmt.Fprintln(proceed)
 		case "joined":
-			err = data.produce(ctx, a.brokers)
+			go func() { check(data.produce(ctx, a.brokers)) }()
 		case "first":
 			first = time.Now()
 		case "last":

@@ -124,6 +124,7 @@ func (r *runner) start(lease *group.Lease, tp kafka.TopicPartition, from offsets
 func (r *runner) invoke(_ context.Context, t *task) {
 	started := time.Since(r.epoch)
 	t.started.Store(int64(started))
+	defer func() { t.took = time.Since(r.epoch) - started }()
 	now, scope := r.epoch.Add(started), t.jobs[0].partition().scope
 	scope.lease.Check(now)
 	if t.err = scope.ctx.Err(); t.err != nil {

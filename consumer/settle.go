@@ -21,15 +21,15 @@ func (d *dispatcher) settle(t *task, cancelled bool) {
 		d.cut(t)
 	}
 	d.meter.queueWait.observe(started-t.offered, t.calls)
-	d.meter.duration.observe((d.now-started)/time.Duration(t.calls), t.calls)
-	d.notePace(t.calls, d.now-started)
+	d.meter.duration.observe(t.took/time.Duration(t.calls), t.calls)
+	d.notePace(t.calls, t.took)
 
 	if t.err == nil {
 		for _, j := range t.jobs {
 			d.judge(j, verdict{}, started)
 		}
 	} else {
-		d.cutShort = d.cutShort || d.draining && (cancelled || d.now-started >= d.route.Timeout)
+		d.cutShort = d.cutShort || d.draining && (cancelled || t.took >= d.route.Timeout)
 		d.settleError(t, started, cancelled)
 	}
 	if d.tuner != nil && !wasOpen {

@@ -187,6 +187,7 @@ func (s *simulation) advance(c *call) {
 	if c.messages, calling = c.resume(); !calling {
 		s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
 		c.pool.running--
+		c.task.took = s.now - time.Duration(c.task.started.Load())
 		s.settle(c.task, false)
 		s.dispatch()
 		return

@@ -20,8 +20,9 @@ type task struct {
 	fresh     bool // none of its jobs has waited, so discard_oldest may evict it
 
 	// The worker sets these.
-	started atomic.Int64 // a time.Duration; 0 until then
-	begun   atomic.Int32 // jobs of a stride; a cut sets it too
+	started atomic.Int64  // a time.Duration; 0 until then
+	begun   atomic.Int32  // jobs of a stride; a cut sets it too
+	took    time.Duration // which leaves out any wait for a lock afterwards
 	err     error
 }
 
