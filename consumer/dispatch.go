@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,7 +30,8 @@ type dispatcher struct {
 	pool   executor
 	caller executor // of one worker
 	// write starts a dead letter, which comes back through letterDone.
-	write func(*job, Reason, error)
+	write  func(*job, Reason, error)
+	chance func() float64 // from 0 to 1, for jitter
 
 	epoch  time.Time     // every Duration that names an instant counts from here
 	now    time.Duration // always above 0
@@ -61,7 +63,7 @@ type dispatcher struct {
 }
 
 func newDispatcher(route Route, log *zap.Logger, epoch time.Time, workers, caller executor) *dispatcher {
-	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, pool: workers, caller: caller, keys: newKeys(), pace: slowPace}
+	d := &dispatcher{route: route, log: log, epoch: epoch, now: 1, pool: workers, caller: caller, chance: rand.Float64, keys: newKeys(), pace: slowPace}
 	d.buffer, d.breaker.threshold = route.Buffer, route.Retry.Breaker
 	d.setCapacity(route.Capacity)
 	return d

@@ -134,7 +134,7 @@ func (d *dispatcher) fail(j *job, v verdict) {
 		}
 	}
 	t.tries++
-	t.due = d.now + max(v.wait, retry.Backoff(t.tries, d.route.Retry.Backoff, d.route.Retry.MaxBackoff))
+	t.due = d.now + max(v.wait, retry.Backoff(t.tries, d.route.Retry.Backoff, d.route.Retry.MaxBackoff, d.chance()))
 	t.waiving = !spends && v.wait <= 0
 	heap.Push(&d.backoffs, j)
 	d.meter.retries++

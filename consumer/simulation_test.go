@@ -62,6 +62,7 @@ type call struct {
 	task     *task
 	pool     *fakePool
 	resume   func() ([]*Message, bool)
+	abandon  func()
 	messages []*Message
 	ends     time.Duration
 	err      error
@@ -106,6 +107,12 @@ func simulate(t *testing.T, seed uint64, route Route, partitions int) *simulatio
 		route.Handler = func(context.Context, *Message) error { panic("the simulation calls no handler") }
 	}
 	s.dispatcher = newDispatcher(route, zap.NewNop(), time.UnixMilli(0), &s.workers, &s.callee)
+	s.chance = s.rng.Float64
+	t.Cleanup(func() {
+		for _, c := range s.calls {
+			c.abandon()
+		}
+	})
 	s.write = func(j *job, reason Reason, _ error) {
 		s.letters = append(s.letters, func() {
 			s.lettered[spotOf(&j.Message)] = reason
@@ -159,7 +166,7 @@ func (s *simulation) startCalls() {
 			c := &call{task: p.queued[0], pool: p}
 			p.queued, p.running = p.queued[1:], p.running+1
 			c.task.started.Store(int64(s.now))
-			c.resume, _ = iter.Pull(func(yield func([]*Message) bool) { c.task.err = s.invoke(c, yield) })
+			c.resume, c.abandon = iter.Pull(func(yield func([]*Message) bool) { c.task.err = s.invoke(c, yield) })
 			s.calls = append(s.calls, c)
 			s.advance(c)
 		}
@@ -169,7 +176,9 @@ func (s *simulation) startCalls() {
 func (s *simulation) invoke(c *call, yield func([]*Message) bool) error {
 	if s.route.Handler != nil {
 		return c.task.run(func(j *job) error {
-			yield([]*Message{j.message()})
+			if !yield([]*Message{j.message()}) {
+				return errBroken
+			}
 			return c.err
 		})
 	}

@@ -10,13 +10,13 @@ import (
 )
 
 // Backoff returns the wait after the given number of failures, from 1. It doubles
-// from base up to limit, less a random part of up to a half.
-func Backoff(failures int, base, limit time.Duration) time.Duration {
+// from base up to limit, less a part of up to a half that a chance from 0 to 1 picks.
+func Backoff(failures int, base, limit time.Duration, chance float64) time.Duration {
 	wait := limit
 	if shift := max(failures-1, 0); base <= limit>>shift {
 		wait = base << shift
 	}
-	return wait - rand.N(wait/2+1)
+	return wait - time.Duration(chance*float64(wait/2))
 }
 
 // Sleep waits for d, and returns false if ctx ended first.
@@ -52,7 +52,7 @@ func (p *Pacer) Fail(log *zap.Logger, what string, err error) time.Duration {
 	} else {
 		log.Debug(what, zap.Error(err))
 	}
-	return Backoff(p.failures, firstWait, longestWait)
+	return Backoff(p.failures, firstWait, longestWait, rand.Float64())
 }
 
 // Wait is Fail and then Sleep. It logs nothing once ctx has ended.
