@@ -49,20 +49,20 @@ func (c contestant) roomy() contestant {
 	return c
 }
 
-func binary(name string, settings ...string) contestant {
-	return contestant{name: name, client: binaryClient, settings: settings}
+func binary(settings ...string) contestant {
+	return contestant{name: "Sluice", client: binaryClient, settings: settings}
 }
 
 const sleepLatency = 10 * time.Millisecond
 
 var rows = []row{
 	{"HTTP, 1 KiB", short, postWithNetHTTP, 64, []contestant{
-		binary("Sluice"), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel,
+		binary(), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel,
 		{name: "franz-go with fasthttp", client: "franz", work: postWithFastHTTP},
 	}},
-	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("Sluice", "SLUICE_HANDLER_BATCH_SIZE=100")}},
-	{"subprocess, 1 KiB", short, pipe, 3, []contestant{binary("Sluice"), {name: "bare loop", client: "bare"}}},
-	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("Sluice", "SLUICE_POOL_POLICY=abort", "SLUICE_POOL_MAX=1", "SLUICE_POOL_QUEUE=0"), franz}},
+	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("SLUICE_HANDLER_BATCH_SIZE=100")}},
+	{"subprocess, 1 KiB", short, pipe, 3, []contestant{binary(), {name: "bare loop", client: "bare"}}},
+	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("SLUICE_POOL_POLICY=abort", "SLUICE_POOL_MAX=1", "SLUICE_POOL_QUEUE=0"), franz}},
 
 	{"no-op, 100 B", small, nothing, 64, everyone},
 	{"no-op, 1 KiB", large, nothing, 64, everyone},
