@@ -61,9 +61,9 @@ func (c *Consumer) drain(endMembership func() error) error {
 		r.unlock()
 	}
 
-	committing, cancel := context.WithDeadline(context.Background(), cancelAt.Add(7*tenth))
-	defer cancel()
-	defer context.AfterFunc(c.hurry, func() { time.AfterFunc(7*tenth, cancel) })()
+	committing, giveUp := context.WithDeadline(context.Background(), cancelAt.Add(7*tenth))
+	defer giveUp()
+	defer context.AfterFunc(c.hurry, func() { time.AfterFunc(7*tenth, giveUp) })()
 	if err := c.member.Commit(committing); err != nil {
 		unfinished = append(unfinished, fmt.Errorf("the last commit failed: %w", err))
 	}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -60,13 +61,7 @@ func TestRecreatedTopicIsReadFromItsBeginning(t *testing.T) {
 
 	// It never sees the topic missing, and its offset is valid in the new one.
 	daemon.signal(syscall.SIGSTOP)
-	_, err := s.Admin.DeleteTopic(t.Context(), s.topic)
-	must(t, err)
-	eventually(t, "the deletion", func() bool {
-		topics, err := s.Admin.ListTopics(t.Context())
-		return err == nil && !topics.Has(s.topic)
-	})
-	s.Admin = kadm.NewClient(s.Client())
+	s.Delete(s.topic)
 	s.Create(s.topic, 1)
 	records := s.produce(keyed(30, 30))
 	s.app.update(func() { s.app.ledger = newLedger() })
@@ -197,20 +192,23 @@ func TestLastCommitIsRetriedThroughARebalance(t *testing.T) {
 func TestResumedPartitionIsNotHeldByAnIdleOne(t *testing.T) {
 	t.Parallel()
 	s := sceneOn(t, kafkatest.Fake(t, kfake.NumBrokers(1)), 2)
-	var longPolls atomic.Int32
+	paused := make(chan struct{})
+	notePause := sync.OnceFunc(func() { close(paused) })
 	s.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Count: -1, When: func(r kmsg.Request) bool {
-		// A long poll without the busy partition is what would hold that up.
+		// A long poll without the busy partition never ends by itself.
 		if fetch := r.(*kmsg.FetchRequest); fetch.MaxWaitMillis > 100 && len(fetch.Topics[0].Partitions) == 1 && fetch.Topics[0].Partitions[0].Partition == 1 {
-			longPolls.Add(1)
+			fetch.MaxWaitMillis = int32(time.Hour.Milliseconds())
+			notePause()
 		}
 		return false
 	}})
 	records := s.produce(keyed(3000, 1), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(2000))
-	s.start("buffer=64KiB")
+	s.app.does(func(d *delivery) int { return d.hold(paused) })
+	daemon := s.start("buffer=64KiB", "handler.timeout=5m", "log.level=debug")
 	s.awaitNoLag()
 	s.app.wantExactly(records)
-	if n := longPolls.Load(); n > 2 {
-		t.Errorf("%d long polls left out the partition that had paused some twenty times", n)
+	if strings.Contains(daemon.log.String(), "cannot fetch") {
+		t.Error("the partition waited for a long poll to time out")
 	}
 }
 

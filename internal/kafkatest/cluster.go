@@ -105,6 +105,17 @@ func (c *Cluster) Create(name string, partitions int, settings ...string) {
 	Eventually(c.t, "the topic's leaders", func() bool { return len(c.Ends(name)) == partitions })
 }
 
+// Delete returns once a topic is gone.
+func (c *Cluster) Delete(topic string) {
+	_, err := c.Admin.DeleteTopic(c.t.Context(), topic)
+	Must(c.t, err)
+	Eventually(c.t, "the deletion", func() bool {
+		topics, err := c.Admin.ListTopics(c.t.Context())
+		return err == nil && !topics.Has(topic)
+	})
+	c.Admin = kadm.NewClient(c.Client()) // the old one remembers the topic's id
+}
+
 // Configure changes a setting of a topic.
 func (c *Cluster) Configure(topic, setting, value string) {
 	Eventually(c.t, "the setting to be taken", func() bool {
