@@ -46,6 +46,11 @@ func (p Program) wire(settings *config.Settings, log *zap.Logger, level zap.Atom
 		route, log := &w.consumer.Routes[i], log.With(zap.String("route", r.Name))
 		w.writers[r.Name] = dlq.NewWriter(cluster, r.DLQ.Topic, log)
 		route.DeadLetters = w.writers[r.Name]
+		for _, other := range settings.Routes {
+			if other.Name != r.Name && other.DLQ.Topic == r.DLQ.Topic {
+				w.writers[r.Name].Share(other.Topics...)
+			}
+		}
 
 		route.Handler, route.BatchHandler = p.Handlers[r.Name], p.BatchHandlers[r.Name]
 		switch exec := r.Handler.Exec; {

@@ -95,8 +95,7 @@ func (q *queue) write(batch []*pending) {
 			}
 			return
 		case refusal == nil:
-			q.pause(err)
-			q.refresh()
+			q.pause(cmp.Or(q.refresh(), err))
 		case len(batch) > 1:
 			q.write(batch[:len(batch)/2])
 			batch = batch[len(batch)/2:]
@@ -136,7 +135,9 @@ func (q *queue) produce(batch []*pending) error {
 	if q.refused == nil {
 		codec = compress.Zstd // slower, but the letter may fit only this way
 	}
-	return q.client.Produce(q.ctx, q.known.Load().Leader(q.tp), q.tp, records, codec)
+	known, tp := *q.known.Load(), q.tp
+	tp.Partition %= int32(max(len(known[q.topic].Leaders), 1)) // a recreated topic may have fewer
+	return q.client.Produce(q.ctx, known.Leader(tp), tp, records, codec)
 }
 
 // explainRefusal returns the fix for an error that is about the letters themselves,

@@ -31,7 +31,7 @@ func RoomFor(sourceLimit int) int {
 }
 
 // ensureTopic creates the dead-letter topic if it is missing, and describes it.
-func (w *Writer) ensureTopic(ctx context.Context, sources []string) (kafka.Topics, error) {
+func (w *Writer) ensureTopic(ctx context.Context) (kafka.Topics, error) {
 	names := []string{w.topic}
 	var pacer retry.Pacer
 	for {
@@ -39,7 +39,7 @@ func (w *Writer) ensureTopic(ctx context.Context, sources []string) (kafka.Topic
 		if err == nil {
 			err = topics.Err(names)
 			if errors.Is(err, kafka.ErrNoTopic) {
-				if err = w.create(ctx, sources); err == nil {
+				if err = w.create(ctx); err == nil {
 					return w.client.Await(ctx, w.log, names)
 				}
 			}
@@ -53,9 +53,23 @@ func (w *Writer) ensureTopic(ctx context.Context, sources []string) (kafka.Topic
 	}
 }
 
-func (w *Writer) create(ctx context.Context, sources []string) error {
+// refresh finds the leaders anew after a failed write. People empty a topic by deleting
+// it, so it is created again if need be.
+func (w *Writer) refresh() error {
+	names := []string{w.topic}
+	topics, err := w.client.Describe(w.ctx, names)
+	if err != nil {
+		return nil //nolint:nilerr // the write's own error says as much
+	}
+	if w.known.Store(&topics); errors.Is(topics.Err(names), kafka.ErrNoTopic) {
+		return w.create(w.ctx)
+	}
+	return nil
+}
+
+func (w *Writer) create(ctx context.Context) error {
 	largest := 0
-	for _, source := range sources {
+	for _, source := range w.sources {
 		limit, err := w.client.SizeLimit(ctx, source)
 		if errors.Is(err, kafka.ErrMisconfigured) {
 			w.log.Warn("cannot learn how large a source's records may be; assuming Kafka's default", zap.Error(err))

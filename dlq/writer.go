@@ -29,7 +29,8 @@ type Writer struct {
 	known  atomic.Pointer[kafka.Topics]
 	errors atomic.Uint64
 
-	// Open sets these.
+	// These do not change after Open.
+	sources    []string // whose records a letter must have room for
 	partitions []int    // 0 to n-1, as the balancer takes them
 	queues     []*queue // by partition
 }
@@ -41,12 +42,17 @@ func NewWriter(cluster consumer.Cluster, topic string, log *zap.Logger) *Writer 
 	return w
 }
 
+// Share names the sources of other routes that write to the same topic, since
+// whichever writer creates it must leave room for them all. Call it before Open.
+func (w *Writer) Share(sources ...string) { w.sources = append(w.sources, sources...) }
+
 // Open creates the topic if it is missing, with room for the records of the sources.
 func (w *Writer) Open(ctx context.Context, sources []string) error {
 	if slices.Contains(sources, w.topic) {
 		return fmt.Errorf("dead-letter topic %q is also a source of its route, so letters would come back", w.topic)
 	}
-	topics, err := w.ensureTopic(ctx, sources)
+	w.Share(sources...)
+	topics, err := w.ensureTopic(ctx)
 	if err != nil {
 		return fmt.Errorf("dead-letter topic %q: %w", w.topic, err)
 	}
@@ -77,12 +83,6 @@ func (w *Writer) Close() {
 	w.cancel()
 	w.wg.Wait()
 	w.client.Close()
-}
-
-func (w *Writer) refresh() {
-	if topics, err := w.client.Describe(w.ctx, []string{w.topic}); err == nil {
-		w.known.Store(&topics)
-	}
 }
 
 func orNop(log *zap.Logger) *zap.Logger { return cmp.Or(log, zap.NewNop()) }

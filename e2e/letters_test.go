@@ -71,6 +71,28 @@ func TestTooSmallLetterTopicHoldsOnlyItsOwnCommit(t *testing.T) {
 	wantSameBytes(t, s.letters()[placeOf(records[5])], records[5])
 }
 
+func TestSharedLetterTopicHasRoomForEveryRoute(t *testing.T) {
+	s := newScene(t, 1, "max.message.bytes=5000000")
+	record := s.produce([]*kgo.Record{{Value: random(4_000_000)}}, kgo.ProducerBatchMaxBytes(5_000_000))[0]
+	s.app.does(rejectAll)
+	s.start("topics=", fmt.Sprintf("routes=[{name: small, topics: [%s]}, {name: large, topics: [%s]}]", s.Topic(1), s.topic))
+	s.awaitNoLag()
+	wantSameBytes(t, s.letters()[placeOf(record)], record)
+}
+
+func TestDeletedLetterTopicIsCreatedAgain(t *testing.T) {
+	s := newScene(t, 1)
+	s.Create(s.dlq(), 25) // more than it will have
+	s.app.does(rejectAll)
+	s.start().joined()
+	s.Delete(s.dlq())
+	records := s.produce(keyed(100, 100))
+	s.awaitNoLag()
+	if letters := s.letters(); len(letters) != len(records) {
+		t.Errorf("%d letters", len(letters))
+	}
+}
+
 func (s *scene) madeUpLetter(offset int, failedAt time.Time, reason, cause string) *kgo.Record {
 	letter := &kgo.Record{Key: fmt.Appendf(nil, "key-%d", offset%500), Value: []byte("{}"), Timestamp: failedAt}
 	for _, h := range [][2]string{
