@@ -119,5 +119,8 @@ func errorText(err error) string {
 		return ""
 	}
 	text := strings.ToValidUTF8(err.Error(), "\uFFFD")
-	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "") // without a rune cut in two
+	if len(text) > maxErrorBytes {
+		return strings.ToValidUTF8(text[:maxErrorBytes], "") // without a rune cut in two
+	}
+	return text
 }

@@ -19,8 +19,6 @@ import (
 
 const batchBytes = 512 << 10
 
-var batches = sync.Pool{New: func() any { return new(kafka.Batch) }}
-
 type pending struct {
 	consumer.Letter
 	ctx      context.Context
@@ -37,16 +35,44 @@ func (p *pending) size() int {
 	return size
 }
 
-// A queue writes the letters of one partition in order, a batch at a time. It has a
-// goroutine only while it has letters.
+// A parcel is letters with their encoded batch. Parcels are reused.
+type parcel struct {
+	letters []*pending
+	sealed  []byte
+
+	encoder
+	batch kafka.Batch
+}
+
+var parcels = sync.Pool{New: func() any { return new(parcel) }}
+
+func pack(letters []*pending, codec compress.Compression) *parcel {
+	p := parcels.Get().(*parcel)
+	p.batch.Reset()
+	for _, letter := range letters {
+		p.batch.Add(p.encode(&letter.Letter, letter.failedAt))
+	}
+	p.letters, p.sealed = letters, p.batch.Seal(codec)
+	return p
+}
+
+func (p *parcel) release() {
+	p.letters = nil
+	parcels.Put(p)
+}
+
+// A queue writes the letters of one partition in order, a batch at a time, and packs
+// the next batch meanwhile. It has goroutines only while it has letters.
 type queue struct {
 	*Writer
 	tp kafka.TopicPartition
 	// refused takes the letters that the broker turns down for what they are, so that
 	// they hold up no others. It has none itself, and tries its letters one by one.
 	refused *queue
+	codec   compress.Compression
+
+	writing sync.Mutex // locked by the packer, and unlocked when that parcel is through
 	pacer   retry.Pacer
-	encoder
 
 	mu      sync.Mutex
 	letters []*pending
@@ -59,10 +85,17 @@ func (q *queue) add(letter *pending) {
 	q.letters = append(q.letters, letter)
 	if !q.running {
 		q.running = true
+		q.wg.Go(q.run)
+	}
+}
+
+func (q *queue) run() {
+	for letters := q.take(); len(letters) > 0; letters = q.take() {
+		p := pack(letters, q.codec)
+		q.writing.Lock()
 		q.wg.Go(func() {
-			for batch := q.take(); len(batch) > 0; batch = q.take() {
-				q.write(batch)
-			}
+			defer q.writing.Unlock()
+			q.write(p)
 		})
 	}
 }
@@ -81,33 +114,41 @@ func (q *queue) take() []*pending {
 }
 
 // write returns once each letter is stored, given up on or moved to refused.
-func (q *queue) write(batch []*pending) {
+func (q *queue) write(p *parcel) {
+	defer p.release()
 	for {
-		if batch = slices.DeleteFunc(batch, q.giveUp); len(batch) == 0 {
+		letters := slices.DeleteFunc(p.letters, q.giveUp)
+		if len(letters) < len(p.letters) {
+			q.rewrite(letters)
 			return
 		}
-		err := q.produce(batch)
+		err := q.produce(p.sealed)
 		switch refusal := explainRefusal(err); {
 		case err == nil:
 			q.pacer.Succeed()
-			for _, letter := range batch {
+			for _, letter := range letters {
 				letter.done(nil)
 			}
-			return
 		case refusal == nil:
 			q.pause(cmp.Or(q.refresh(), err))
-		case len(batch) > 1:
-			q.write(batch[:len(batch)/2])
-			batch = batch[len(batch)/2:]
+			continue
+		case len(letters) > 1:
+			q.rewrite(letters[:len(letters)/2])
+			q.rewrite(letters[len(letters)/2:])
 		case q.refused != nil:
-			q.refused.add(batch[0])
-			return
+			q.refused.add(letters[0])
 		default:
-			m := batch[0].Message
-			q.pause(fmt.Errorf("offset %d of %s/%d (about %d bytes): %w", m.Offset, m.Topic, m.Partition, batch[0].size(), refusal))
-			q.add(batch[0])
-			return
+			m := letters[0].Message
+			q.pause(fmt.Errorf("offset %d of %s/%d (about %d bytes): %w", m.Offset, m.Topic, m.Partition, letters[0].size(), refusal))
+			q.add(letters[0])
 		}
+		return
+	}
+}
+
+func (q *queue) rewrite(letters []*pending) {
+	if len(letters) > 0 {
+		q.write(pack(letters, q.codec))
 	}
 }
 
@@ -124,20 +165,10 @@ func (q *queue) pause(err error) {
 	q.pacer.Wait(q.ctx, q.log, "cannot write a dead letter; its message stays uncommitted", err)
 }
 
-func (q *queue) produce(batch []*pending) error {
-	records := batches.Get().(*kafka.Batch)
-	defer batches.Put(records)
-	records.Reset()
-	for _, letter := range batch {
-		records.Add(q.encode(&letter.Letter, letter.failedAt))
-	}
-	codec := compress.Snappy
-	if q.refused == nil {
-		codec = compress.Zstd // slower, but the letter may fit only this way
-	}
+func (q *queue) produce(sealed []byte) error {
 	known, tp := *q.known.Load(), q.tp
 	tp.Partition %= int32(max(len(known[q.topic].Leaders), 1)) // a recreated topic may have fewer
-	return q.client.Produce(q.ctx, known.Leader(tp), tp, records, codec)
+	return q.client.Produce(q.ctx, known.Leader(tp), tp, sealed)
 }
 
 // explainRefusal returns the fix for an error that is about the letters themselves,

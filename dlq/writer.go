@@ -10,6 +10,7 @@ import (
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/compress"
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/consumer"
@@ -60,7 +61,8 @@ func (w *Writer) Open(ctx context.Context, sources []string) error {
 	for partition := range topics[w.topic].Leaders {
 		tp := kafka.TopicPartition{Topic: w.topic, Partition: int32(partition)}
 		w.partitions = append(w.partitions, partition)
-		w.queues = append(w.queues, &queue{Writer: w, tp: tp, refused: &queue{Writer: w, tp: tp}})
+		refused := &queue{Writer: w, tp: tp, codec: compress.Zstd} // slower, but a letter may fit only this way
+		w.queues = append(w.queues, &queue{Writer: w, tp: tp, codec: compress.Snappy, refused: refused})
 	}
 	return nil
 }

@@ -169,7 +169,7 @@ func TestProducedBatchIsReadByAnotherClient(t *testing.T) {
 			batch.Add(r)
 		}
 		var parsed kmsg.RecordBatch
-		sealed := batch.seal(codec)[4:]
+		sealed := batch.Seal(codec)[4:]
 		kafkatest.Must(t, parsed.ReadFrom(sealed))
 		got, err := kfake.BatchRecords(parsed)
 		kafkatest.Must(t, err)

@@ -45,8 +45,9 @@ func appendBytes(dst, b []byte) []byte {
 	return append(binary.AppendVarint(dst, int64(len(b))), b...)
 }
 
-// seal returns the batch as a request carries it, in snappy or else in zstd.
-func (b *Batch) seal(codec compress.Compression) []byte {
+// Seal returns the batch as a request carries it, in snappy or else in zstd. The
+// result is valid until the next Seal.
+func (b *Batch) Seal(codec compress.Compression) []byte {
 	const sizeLen, none = 4, ^uint64(0)
 	be := binary.BigEndian
 	out := b.sealed[:0]

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/segmentio/kafka-go/compress"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/produce"
 	"github.com/segmentio/kafka-go/protocol/rawproduce"
@@ -20,9 +19,9 @@ const (
 	replicationTimeout = requestTimeout / 2
 )
 
-// Produce appends one batch to a partition, and returns once all its in-sync
+// Produce appends one sealed batch to a partition, and returns once all its in-sync
 // replicas have it. After an error the batch may or may not be there.
-func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, batch *Batch, codec compress.Compression) error {
+func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, sealed []byte) error {
 	if leader.Addr == "" {
 		return fmt.Errorf("partition %s has no leader", tp)
 	}
@@ -31,7 +30,7 @@ func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, 
 		Timeout: int32(replicationTimeout.Milliseconds()),
 		Topics: []rawproduce.RequestTopic{{Topic: tp.Topic, Partitions: []rawproduce.RequestPartition{{
 			Partition: tp.Partition,
-			RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(batch.seal(codec))},
+			RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(sealed)},
 		}}}},
 	})
 	if err != nil {
