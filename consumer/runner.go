@@ -13,6 +13,7 @@ import (
 	"sluice.example/sluice/internal/group"
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/offsets"
+	"sluice.example/sluice/internal/wake"
 	"sluice.example/sluice/pool"
 )
 
@@ -84,7 +85,7 @@ func (r *runner) dispatchAndUnlock() {
 		r.timer.Reset(d.wakeAt - time.Since(r.epoch))
 	}
 	if d.draining && d.busy == 0 {
-		kafka.Signal(r.idle)
+		wake.Up(r.idle)
 	}
 	r.unlock()
 }

@@ -8,8 +8,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/retry"
+	"sluice.example/sluice/internal/wake"
 )
 
 // settle acts on the result of a task. If its context was cancelled, only a
@@ -206,7 +206,7 @@ func (d *dispatcher) letterDone(j *job, reason Reason, stored bool) {
 func (d *dispatcher) addBusy(p *partition, n int) {
 	d.busy += n
 	if p.busy += n; p.stopped && p.busy == 0 {
-		kafka.Signal(p.quiet)
+		wake.Up(p.quiet)
 	}
 }
 

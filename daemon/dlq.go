@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -72,11 +70,3 @@ func parseTime(flag, text string, now time.Time) (time.Time, error) {
 	}
 	return time.Time{}, fmt.Errorf("%s: %q is neither an age such as 90m nor a time such as 2027-01-02T15:04:05Z", flag, text)
 }
-
-// printable escapes all that a terminal might act on.
-func printable(text string) string {
-	quoted := strconv.QuoteToGraphic(text)
-	return quoteMarks.Replace(quoted[1 : len(quoted)-1])
-}
-
-var quoteMarks = strings.NewReplacer(`\\`, `\\`, `\"`, `"`)

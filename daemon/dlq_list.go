@@ -7,11 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,7 +46,7 @@ func (p Program) listCommand() *cobra.Command {
 				return show(e)
 			})
 			if foreign > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "%d records are not dead letters, and are left out.\n", foreign)
+				fmt.Fprintf(cmd.ErrOrStderr(), "Left out %s without the headers of a dead letter.\n", counted(foreign, "record"))
 			}
 			if err != nil || asJSON {
 				return cmp.Or(err, out.Flush())
@@ -115,15 +112,6 @@ func (t *letterTable) add(e *dlq.Entry) error {
 	return err
 }
 
-// clip makes text printable, in at most so many characters.
-func clip(text string, width int) string {
-	shown := []rune(printable(text[:min(len(text), 4*width+4)]))
-	if len(shown) > width {
-		return string(shown[:width-1]) + "…"
-	}
-	return string(shown)
-}
-
 // letterLines prints each letter as its message's JSON, with the letter's own fields added.
 type letterLines struct {
 	out    io.Writer
@@ -156,74 +144,3 @@ func (l *letterLines) add(e *dlq.Entry) error {
 var c1Controls = regexp.MustCompile(`[\x{80}-\x{9f}]`)
 
 func escapeRune(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(r)[0]) }
-
-// A summary counts letters by reason and error, in bounded memory.
-type summary struct {
-	total  int
-	causes map[cause]*tally
-}
-
-type cause struct{ reason, text string }
-
-type tally struct {
-	cause
-	letters     int
-	first, last time.Time
-}
-
-const (
-	maxCauses   = 10_000
-	shownCauses = 20
-)
-
-func (s *summary) add(e *dlq.Entry) {
-	if s.total++; s.causes == nil {
-		s.causes = map[cause]*tally{}
-	}
-	c := cause{clip(string(e.Reason), 9), clip(blurNumbers(e.Err.Error()), 80)}
-	if s.causes[c] == nil && len(s.causes) >= maxCauses {
-		c = cause{"", "(other errors)"}
-	}
-	t := s.causes[c]
-	if t == nil {
-		t = &tally{cause: c, first: e.FailedAt, last: e.FailedAt}
-		s.causes[c] = t
-	}
-	t.letters++
-	if e.FailedAt.Before(t.first) {
-		t.first = e.FailedAt
-	} else if e.FailedAt.After(t.last) {
-		t.last = e.FailedAt
-	}
-}
-
-// blurNumbers lets errors that differ only in an id count as one. It spares the
-// part before the first colon, where the status stands.
-func blurNumbers(text string) string {
-	status, detail, hasDetail := strings.Cut(text[:min(len(text), 400)], ": ")
-	if !hasDetail {
-		return status
-	}
-	return status + ": " + number.ReplaceAllLiteralString(detail, "#")
-}
-
-var number = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f-]{27}|[0-9]+`)
-
-func (s *summary) print(out io.Writer) error {
-	if s.total == 0 {
-		_, err := fmt.Fprintln(out, "No dead letters.")
-		return err
-	}
-	tallies := slices.SortedFunc(maps.Values(s.causes), func(a, b *tally) int {
-		return cmp.Or(b.letters-a.letters, a.first.Compare(b.first), cmp.Compare(a.text, b.text))
-	})
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\n%d dead letters\nCOUNT\tFIRST (UTC)\tLAST (UTC)\tREASON\tERROR\n", s.total)
-	for _, t := range tallies[:min(len(tallies), shownCauses)] {
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\n", t.letters, t.first.UTC().Format(time.DateTime), t.last.UTC().Format(time.DateTime), t.reason, t.text)
-	}
-	if len(tallies) > shownCauses {
-		fmt.Fprintf(table, "and %d rarer errors\n", len(tallies)-shownCauses)
-	}
-	return table.Flush()
-}

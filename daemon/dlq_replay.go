@@ -93,7 +93,7 @@ func (f *replayFlags) replay(stop, hurry context.Context, w *wiring, filter dlq.
 
 	if f.dryRun {
 		if err == nil {
-			fmt.Fprintf(out, "%d letters would be replayed.\n", total.Handled)
+			fmt.Fprintf(out, "%s would be replayed.\n", counted(total.Handled, "letter"))
 		}
 		return err
 	}

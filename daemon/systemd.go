@@ -53,5 +53,5 @@ func statusLine(status admin.Status) string {
 			states = append(states, "breaker open on "+r.Name)
 		}
 	}
-	return fmt.Sprintf("%s: %d handled, %d dead letters, lag %d", strings.Join(states, ", "), handled, letters, lag)
+	return fmt.Sprintf("%s: %d handled, %s, lag %d", strings.Join(states, ", "), handled, counted(letters, "dead letter"), lag)
 }

@@ -2,64 +2,19 @@ package dlq
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/compress"
 
-	"sluice.example/sluice/consumer"
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/retry"
 )
 
 const batchBytes = 512 << 10
-
-type pending struct {
-	consumer.Letter
-	ctx      context.Context
-	done     func(error)
-	failedAt time.Time
-}
-
-func (p *pending) size() int {
-	const added = 256
-	size := added + len(p.Message.Key) + len(p.Message.Value)
-	for _, h := range p.Message.Headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	return size
-}
-
-// A parcel is letters with their encoded batch. Parcels are reused.
-type parcel struct {
-	letters []*pending
-	sealed  []byte
-
-	encoder
-	batch kafka.Batch
-}
-
-var parcels = sync.Pool{New: func() any { return new(parcel) }}
-
-func pack(letters []*pending, codec compress.Compression) *parcel {
-	p := parcels.Get().(*parcel)
-	p.batch.Reset()
-	for _, letter := range letters {
-		p.batch.Add(p.encode(&letter.Letter, letter.failedAt))
-	}
-	p.letters, p.sealed = letters, p.batch.Seal(codec)
-	return p
-}
-
-func (p *parcel) release() {
-	p.letters = nil
-	parcels.Put(p)
-}
 
 // A queue writes the letters of one partition in order, a batch at a time, and packs
 // the next batch meanwhile. It has goroutines only while it has letters.

@@ -8,8 +8,8 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	heartbeats "github.com/segmentio/kafka-go/protocol/heartbeat"
 
-	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/retry"
+	"sluice.example/sluice/internal/wake"
 )
 
 // heartbeatReply mends kafka-go's, which has these fields the wrong way round
@@ -49,7 +49,7 @@ func (s *session) heartbeat() {
 			s.lease.renew(sent)
 			if s.settledSince(round) && (rebalancing || s.released) {
 				s.rejoin = true
-				kafka.Signal(s.changed)
+				wake.Up(s.changed)
 			}
 		case !s.heed(err, round) && s.lease.ctx.Err() == nil:
 			pacer.Fail(s.log, "cannot reach the group's coordinator; retrying", err)

@@ -13,6 +13,7 @@ import (
 	"sluice.example/sluice/internal/kafka"
 	"sluice.example/sluice/internal/offsets"
 	"sluice.example/sluice/internal/retry"
+	"sluice.example/sluice/internal/wake"
 )
 
 const noGeneration = -1
@@ -116,7 +117,7 @@ func (s *session) askToRejoin() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rejoin = true
-	kafka.Signal(s.changed)
+	wake.Up(s.changed)
 }
 
 // owned lists the partitions that nobody else may be given yet.
@@ -142,7 +143,7 @@ func (s *session) accept(partitions []kafka.TopicPartition) {
 		case s.assigned[tp]:
 		case c == nil:
 			s.rejoin = true // it was never started, so it is free at once
-			kafka.Signal(s.changed)
+			wake.Up(s.changed)
 		case !c.stopping:
 			c.stop(s.commitNow)
 			revoked = append(revoked, tp)
@@ -166,5 +167,5 @@ func (s *session) release(partitions []kafka.TopicPartition) {
 	// If more are stopping, they get until the next heartbeat to share the rebalance.
 	stopping := slices.ContainsFunc(slices.Collect(maps.Values(s.claims)), func(c *claim) bool { return c.stopping })
 	s.rejoin = s.rejoin || s.released && !stopping
-	kafka.Signal(s.changed)
+	wake.Up(s.changed)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"sync"
 	"unicode/utf8"
 
 	"sluice.example/sluice/consumer"
@@ -89,3 +90,6 @@ func appendString[T string | []byte](dst []byte, text T) []byte {
 	}
 	return append(dst, '"')
 }
+
+// buffers hold encoded batches and lines.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}

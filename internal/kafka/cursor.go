@@ -156,3 +156,5 @@ func (c *Cursor) hold(err error) {
 	}
 	c.heldUntil = time.Now().Add(c.pacer.Fail(c.log, "cannot fetch the partition; retrying", err))
 }
+
+func (c *Cursor) topic() string { return c.tp.Topic }

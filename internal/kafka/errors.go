@@ -59,3 +59,5 @@ func (u unreachable) Error() string {
 }
 
 func (u unreachable) Unwrap() []error { return u }
+
+var errUnanswered = errors.New("the broker's reply left it out")

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"sluice.example/sluice/internal/retry"
+	"sluice.example/sluice/internal/wake"
 )
 
 const (
@@ -63,20 +64,12 @@ func (f *Fetcher) Open(tp TopicPartition, start Start, sink Sink) *Cursor {
 	f.mu.Lock()
 	f.opened = append(f.opened, c)
 	f.mu.Unlock()
-	Signal(f.outdated)
+	wake.Up(f.outdated)
 	return c
 }
 
 // Wake makes the Fetcher ask its sinks again. It never blocks.
-func (f *Fetcher) Wake() { Signal(f.wake) }
-
-// Signal leaves a token in a channel of capacity one, unless one is there.
-func Signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
+func (f *Fetcher) Wake() { wake.Up(f.wake) }
 
 // A survey is metadata, with the cursors that were opened before it was asked for.
 // Older metadata could describe a former topic of the same name.
@@ -203,7 +196,7 @@ func (f *Fetcher) plan(now time.Time) (ready []*lane, next time.Duration) {
 			next = min(next, held)
 		}
 		if held > 0 || c.leader.Addr == "" {
-			Signal(f.outdated)
+			wake.Up(f.outdated)
 		}
 		return c.leader.Addr != "" && f.laneTo(c.leader.Addr).borrow(c, held > 0, now)
 	})
