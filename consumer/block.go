@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"bytes"
 	"hash/maphash"
 	"time"
 	"unsafe"
@@ -60,16 +59,16 @@ func (p *partition) pack(records []kafka.Record) *block {
 		total, headers = total+size, headers+len(r.Headers)
 	}
 
-	packed, lengths, parts := make([]packedRecord, count), make([]int32, 0, 2*headers), make([][]byte, 0, 4*blockJobs)
+	packed, lengths, data := make([]packedRecord, count), make([]int32, 0, 2*headers), make([]byte, 0, total)
 	for i := range packed {
-		r := &records[i]
-		packed[i] = packedRecord{r.Offset, r.Timestamp, p.hash(r.Key), r.Epoch, length(r.Key), length(r.Value), int32(len(r.Headers))}
-		parts = append(parts, r.Key, r.Value)
+		r, to := &records[i], &packed[i]
+		to.offset, to.timestamp, to.epoch, to.hash = r.Offset, r.Timestamp, r.Epoch, p.hash(r.Key)
+		to.key, to.value, to.headers = length(r.Key), length(r.Value), int32(len(r.Headers))
+		data = append(append(data, r.Key...), r.Value...)
 		for _, h := range r.Headers {
-			lengths, parts = append(lengths, length(h.Key), length(h.Value)), append(parts, h.Key, h.Value)
+			lengths, data = append(lengths, length(h.Key), length(h.Value)), append(append(data, h.Key...), h.Value...)
 		}
 	}
-	data := bytes.Join(parts, nil) // which, unlike make, does not clear the memory first
 	return &block{partition: p, live: count, cost: total + count*jobCost + headers*headerCost, records: packed, lengths: lengths, data: data}
 }
 
