@@ -36,7 +36,7 @@ var (
 	parallel  = contestant{name: "Parallel Consumer", client: jvmClient, slow: true}
 
 	everyone = []contestant{library, library.roomy(), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel}
-	fastest  = []contestant{library, franz, saramaGo}
+	fastest  = []contestant{library, franz, franz.roomy(), saramaGo}
 
 	small = dataset{Count: 3_000_000, Size: 100, Keys: 10_000, Topics: 1, Partitions: 8}
 	large = dataset{Count: 1_000_000, Size: 1024, Keys: 10_000, Topics: 1, Partitions: 8}

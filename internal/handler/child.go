@@ -98,6 +98,7 @@ func (e *Exec) start(env []string) (_ *child, err error) {
 		_ = cmd.Wait() // the state tells all
 		stop()
 		c.signal(syscall.SIGKILL) // whatever it left behind
+		c.reapOrphans()
 		e.guardian.forget(c.pid)
 		for _, f := range ours { // a process that left the group may still hold the other ends
 			_ = f.SetDeadline(time.Now().Add(termPatience))
@@ -121,6 +122,16 @@ func (c *child) signal(sig syscall.Signal) {
 	case <-c.gone: // its id may be another's by now
 	default:
 		_ = syscall.Kill(-c.pid, sig) // fails only if the group is empty
+	}
+}
+
+// reapOrphans waits for the rest of the group, which a daemon that is a container's
+// first process has inherited. Any other daemon finds no such child.
+func (c *child) reapOrphans() {
+	for {
+		if _, err := syscall.Wait4(-c.pid, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
 	}
 }
 
