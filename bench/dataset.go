@@ -74,7 +74,7 @@ func (d dataset) create(ctx context.Context, brokers []string) error {
 }
 
 func (d dataset) produce(ctx context.Context, brokers []string) error {
-	batchBytes, linger := 64<<10, 200*time.Millisecond
+	batchBytes, linger := max(64<<10, 2*d.Size), 200*time.Millisecond
 	if d.Lone {
 		batchBytes = d.Size * 3 / 2
 	}

@@ -41,6 +41,7 @@ var (
 	small = dataset{Count: 3_000_000, Size: 100, Keys: 10_000, Topics: 1, Partitions: 8}
 	large = dataset{Count: 1_000_000, Size: 1024, Keys: 10_000, Topics: 1, Partitions: 8}
 	short = large.with(func(d *dataset) { d.Count = 150_000 })
+	huge  = large.with(func(d *dataset) { d.Count, d.Size = 15_000, 100<<10 })
 )
 
 // roomy trades memory for fewer garbage collections.
@@ -60,6 +61,7 @@ var rows = []row{
 		binary(), franz, franz.roomy(), kafkaGo, saramaGo, watermill, parallel,
 		{name: "franz-go with fasthttp", client: "franz", work: postWithFastHTTP},
 	}},
+	{"HTTP, 100 KiB", huge, postWithNetHTTP, 64, []contestant{binary(), franz, franz.roomy()}},
 	{"HTTP, 1 KiB, batches of 100", large, postWithNetHTTP, 64, []contestant{binary("SLUICE_HANDLER_BATCH_SIZE=100")}},
 	{"subprocess, 1 KiB", short, pipe, 3, []contestant{binary(), {name: "bare loop", client: "bare"}}},
 	{"abort flood, 1 KiB", large, deadLetter, 1, []contestant{binary("SLUICE_POOL_POLICY=abort", "SLUICE_POOL_MAX=1", "SLUICE_POOL_QUEUE=0"), franz}},
