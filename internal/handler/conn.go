@@ -39,7 +39,6 @@ type conn struct {
 	deadline time.Time
 	warm     bool // the request before began only a moment ago
 
-	describer
 	out, body []byte // a large body is not copied into out
 	sent      bool
 	writeErr  error

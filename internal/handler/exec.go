@@ -105,11 +105,11 @@ func (e *Exec) HandleBatch(ctx context.Context, batch []*consumer.Message) error
 	return a.err()
 }
 
-// ask sends a JSON object with the given fields to a child, and returns its answer.
-func (e *Exec) ask(ctx context.Context, id int64, appendFields func([]byte) []byte) (answer, error) {
+// ask sends a JSON object with the given members to a child, and returns its answer.
+func (e *Exec) ask(ctx context.Context, id int64, appendMembers func([]byte) []byte) (answer, error) {
 	line := buffers.Get().(*[]byte)
 	defer buffers.Put(line)
-	*line = appendFields(append((*line)[:0], '{'))
+	*line = appendMembers(append((*line)[:0], '{'))
 	if trace := traceOf(ctx, nil); trace.Parent != "" {
 		*line = appendString(append(appendString(append(*line, `,"traceparent":`...), trace.Parent), `,"tracestate":`...), trace.State)
 	}

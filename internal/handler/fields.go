@@ -21,34 +21,27 @@ const (
 	headerPrefix   = "Kafka-Header-"
 )
 
-// A describer lists a message's fields, reusing its memory.
-type describer struct{ name, value []byte }
-
-// describe calls add with each field. Both arguments are plain ASCII, and valid
-// only during the call.
-func (d *describer) describe(m *consumer.Message, add func(name, value []byte)) {
-	field := func(name string, value []byte) {
-		d.name, d.value = append(d.name[:0], name...), value
-		add(d.name, d.value)
-	}
-	field(topicField, escapeValue(d.value[:0], m.Topic))
-	field(partitionField, strconv.AppendInt(d.value[:0], int64(m.Partition), 10))
-	field(offsetField, strconv.AppendInt(d.value[:0], m.Offset, 10))
-	field(timestampField, strconv.AppendInt(d.value[:0], m.Timestamp.UnixMilli(), 10))
-	field(attemptField, strconv.AppendInt(d.value[:0], int64(m.Attempt), 10))
+// appendFields describes a message in header lines of plain ASCII.
+func appendFields(dst []byte, m *consumer.Message) []byte {
+	const is, end = ": ", "\r\n"
+	dst = escapeValue(append(dst, topicField+is...), m.Topic)
+	dst = strconv.AppendInt(append(dst, end+partitionField+is...), int64(m.Partition), 10)
+	dst = strconv.AppendInt(append(dst, end+offsetField+is...), m.Offset, 10)
+	dst = strconv.AppendInt(append(dst, end+timestampField+is...), m.Timestamp.UnixMilli(), 10)
+	dst = strconv.AppendInt(append(dst, end+attemptField+is...), int64(m.Attempt), 10)
 	if m.Key != nil {
-		field(keyField, escapeValue(d.value[:0], m.Key))
+		dst = escapeValue(append(dst, end+keyField+is...), m.Key)
 	}
 	if m.Value == nil {
-		field(tombstoneField, append(d.value[:0], "true"...))
+		dst = append(dst, end+tombstoneField+is+"true"...)
 	}
 	if m.Replay {
-		field(replayField, append(d.value[:0], "true"...))
+		dst = append(dst, end+replayField+is+"true"...)
 	}
 	for _, h := range m.Headers {
-		d.name, d.value = escapeName(append(d.name[:0], headerPrefix...), h.Key), escapeValue(d.value[:0], h.Value)
-		add(d.name, d.value)
+		dst = escapeValue(append(escapeName(append(dst, end+headerPrefix...), h.Key), is...), h.Value)
 	}
+	return append(dst, end...)
 }
 
 // escapeValue percent-encodes all but visible ASCII and inner spaces, since HTTP

@@ -97,7 +97,7 @@ func (h *HTTP) Handle(ctx context.Context, m *consumer.Message) error {
 	} else if h.config.ContentType != "" {
 		addField(c, "Content-Type", h.config.ContentType)
 	}
-	c.describe(m, func(name, value []byte) { addField(c, name, value) })
+	c.out = appendFields(c.out, m)
 	if err := c.post(ctx, m.Value, maxReply); err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (h *HTTP) prepare(c *conn, trace Trace) {
 	}
 }
 
-func addField[Name, Value string | []byte](c *conn, name Name, value Value) {
+func addField[Value string | []byte](c *conn, name string, value Value) {
 	c.out = append(append(append(append(c.out, name...), ": "...), value...), "\r\n"...)
 }
 

@@ -212,14 +212,15 @@ func FuzzEncodings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		m := &consumer.Message{Key: key, Value: value, Headers: []consumer.Header{{Key: string(key), Value: value}, {Key: "null"}}}
 		var fields [][2]string
-		new(describer).describe(m, func(name, value []byte) {
-			if !httpguts.ValidHeaderFieldName(string(name)) || !httpguts.ValidHeaderFieldValue(string(value)) {
+		for line := range strings.Lines(string(appendFields(nil, m))) {
+			name, value, _ := strings.Cut(strings.TrimSuffix(line, "\r\n"), ":")
+			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 				t.Errorf("%q: %q", name, value)
 			}
-			name0, _ := url.PathUnescape(string(name))
-			value0, _ := url.PathUnescape(strings.TrimSpace(string(value)))
-			fields = append(fields, [2]string{name0, value0})
-		})
+			name, _ = url.PathUnescape(name)
+			value, _ = url.PathUnescape(strings.TrimSpace(value))
+			fields = append(fields, [2]string{name, value})
+		}
 		if got := fields[len(fields)-2]; got != [2]string{headerPrefix + string(key), string(value)} {
 			t.Errorf("as a header: %q", got)
 		}

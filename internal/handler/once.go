@@ -12,9 +12,10 @@ import (
 // runOnce starts the command for one message, and reads the outcome from its exit code.
 func (e *Exec) runOnce(ctx context.Context, m *consumer.Message) error {
 	env := slices.Clone(e.env)
-	new(describer).describe(m, func(name, value []byte) {
-		env = append(env, variableName(string(name))+"="+string(value))
-	})
+	for line := range strings.Lines(string(appendFields(nil, m))) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\r\n"), ": ")
+		env = append(env, variableName(name)+"="+value)
+	}
 	if trace := traceOf(ctx, m); trace.Parent != "" {
 		env = append(env, "TRACEPARENT="+trace.Parent, "TRACESTATE="+trace.State)
 	}
