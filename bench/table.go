@@ -33,30 +33,27 @@ func (a *arena) runRow(ctx context.Context, r row, who *regexp.Regexp, rounds in
 		}
 	}
 
-	var ours float64
 	for i, c := range contestants {
-		sorted := func(of func(result) float64) (values []float64) {
-			for _, one := range results[i] {
-				values = append(values, of(one))
-			}
-			slices.Sort(values)
-			return values
+		var nanos, leads, perSecond, peaks, figures []float64
+		for round, one := range results[i] {
+			// A lead is taken within a round, since the machine's speed drifts between rounds.
+			nanos, leads = append(nanos, one.nanos), append(leads, one.nanos/results[0][round].nanos)
+			perSecond, peaks, figures = append(perSecond, one.perSecond), append(peaks, one.peakMiB), append(figures, one.figure)
 		}
-		median := func(of func(result) float64) float64 { return sorted(of)[rounds/2] }
-		nanos := sorted(func(r result) float64 { return r.nanos })
-		name, lead, besides := "", fmt.Sprintf("%.2fx", nanos[rounds/2]/ours), ""
+		name, lead, besides := "", fmt.Sprintf("%.2fx", median(leads)), ""
 		if i == 0 {
-			name, lead, ours = r.name, "", nanos[rounds/2]
+			name, lead = r.name, ""
 		}
 		if format := figureFormats[r.work]; format != "" {
-			besides = fmt.Sprintf(format, median(func(r result) float64 { return r.figure }))
+			besides = fmt.Sprintf(format, median(figures))
 		}
-		fmt.Printf("| %s | %s | %s ns | %.0f%% | %s | %s | %.0f MiB | %s |\n",
-			name, c.name, grouped(nanos[rounds/2]), 100*(nanos[rounds-1]-nanos[0])/nanos[rounds/2], lead,
-			grouped(median(func(r result) float64 { return r.perSecond })), median(func(r result) float64 { return r.peakMiB }), besides)
+		fmt.Printf("| %s | %s | %s ns | %.0f%% | %s | %s | %.0f MiB | %s |\n", name, c.name, grouped(median(nanos)),
+			100*(slices.Max(nanos)-slices.Min(nanos))/median(nanos), lead, grouped(median(perSecond)), median(peaks), besides)
 	}
 	return nil
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func grouped(n float64) string {
 	digits := fmt.Sprintf("%.0f", n)
