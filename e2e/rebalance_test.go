@@ -246,10 +246,7 @@ func TestLatestSkipsOnlyThePast(t *testing.T) {
 	daemon.kill()
 
 	grow := func(to int) []*kgo.Record {
-		replies, err := s.Admin.UpdatePartitions(t.Context(), to, s.topic)
-		must(t, err)
-		must(t, replies.Error())
-		eventually(t, "the new partition", func() bool { return len(s.Ends(s.topic)) == to })
+		s.Grow(s.topic, to)
 		records := keyed(2*to, 2*to)
 		for i, r := range records {
 			r.Partition = int32(i % to)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Patience is how long a test waits for something that must happen.
@@ -103,6 +104,20 @@ func (c *Cluster) Create(name string, partitions int, settings ...string) {
 	Must(c.t, err)
 	c.t.Cleanup(func() { _, _ = c.Admin.DeleteTopic(context.Background(), name) })
 	Eventually(c.t, "the topic's leaders", func() bool { return len(c.Ends(name)) == partitions })
+}
+
+// Grow adds partitions to a topic, and returns once every broker knows of them.
+func (c *Cluster) Grow(topic string, partitions int) {
+	replies, err := c.Admin.UpdatePartitions(c.t.Context(), partitions, topic)
+	Must(c.t, err)
+	Must(c.t, replies.Error())
+	for _, broker := range c.Client().SeedBrokers() {
+		Eventually(c.t, "the new partitions", func() bool {
+			request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+			reply, err := request.RequestWith(c.t.Context(), broker)
+			return err == nil && len(reply.Topics[0].Partitions) == partitions
+		})
+	}
 }
 
 // Delete returns once a topic is gone.
