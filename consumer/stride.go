@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"time"
-
-	"sluice.example/sluice/pool"
 )
 
 // A stride is a task of several jobs for a handler that takes one at a time. When a
@@ -32,8 +30,7 @@ var stridesAtOnce = runtime.GOMAXPROCS(0)
 // strideLimit returns how many jobs the next task of a plain handler may have. Under
 // a policy that sheds it is one, because the size of the queue then decides fates.
 func (d *dispatcher) strideLimit() int {
-	patient := d.route.Policy == pool.Block || d.route.Policy == pool.CallerRuns && d.route.AbortAfter == 0
-	if d.pace >= quickHandler || !patient || d.tuner != nil {
+	if d.pace >= quickHandler || d.sheds() || d.tuner != nil {
 		return 1
 	}
 	return int(min(strideLength/max(d.pace, 1), strideJobs))
