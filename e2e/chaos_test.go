@@ -187,11 +187,14 @@ func TestChaosCatchesABrokenDaemon(t *testing.T) {
 	must(t, err)
 	s.binary = build("sluice-broken", "-overlay", writeFile(t, filepath.Join(t.TempDir(), "overlay.json"), string(overlay)), "../cmd/sluice")
 
-	// Letters that cannot be written are sure to be unfinished at the crash.
-	crash := func(c *chaos, i int) {
+	// Letters that cannot be written are sure to be unfinished at the crash. Not every
+	// member has partitions that make any, so all crash.
+	crash := func(c *chaos, _ int) {
 		c.Configure(c.dlq(), "max.message.bytes", "64")
 		c.last(3*time.Second, 4*time.Second)
-		faults["SIGKILL"](c, i)
+		for i := range c.daemons {
+			faults["SIGKILL"](c, i)
+		}
 		c.Configure(c.dlq(), "max.message.bytes", "1000000")
 	}
 	if lost := runChaos(s, 1, 1, map[string]fault{"SIGKILL": crash}); lost == 0 {
