@@ -55,6 +55,27 @@ func (a *answer) err() error {
 	return quoting([]byte(a.Status), "the handler's status is not ok, fail, reject or unavailable")
 }
 
+// parseBatchReply reads the body of a success. Whatever may be a list of statuses is
+// held to being one, since taking it for ok could lose messages.
+func parseBatchReply(body []byte, mustList bool, first int64, size int) error {
+	body = bytes.TrimLeft(body, "\ufeff \t\r\n")
+	begins := func(prefix string) bool { return bytes.HasPrefix(body, []byte(prefix)) }
+	var a answer
+	var err error
+	switch {
+	case begins("{") && (mustList || bytes.Contains(bytes.ToLower(body), []byte(`"results"`))):
+		err = json.Unmarshal(body, &a)
+	case mustList || begins("[") || begins(`"[`) || begins(`"{\"results`): // the last two were encoded twice
+		err = json.Unmarshal(body, &a.Results)
+	default:
+		return nil
+	}
+	if err != nil {
+		return quoting([]byte(err.Error()), "the reply to a batch is not a list of ids and statuses")
+	}
+	return outcomes(a.Results, first, size)
+}
+
 var errUnanswered = errors.New("the handler's reply has no status for this message")
 
 // outcomes matches answers to the batch that was numbered from first. Of two for

@@ -1,10 +1,8 @@
 package handler
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -72,7 +70,7 @@ func NewHTTP(config HTTPConfig) (*HTTP, error) {
 		}
 		h.conns.tls.ServerName = u.Hostname()
 	}
-	fixed := http.Header{"Host": {host}, "User-Agent": {"sluice"}}
+	fixed := http.Header{"Host": {host}, "User-Agent": {"sluice"}, "Accept-Encoding": {"identity"}}
 	if u.User != nil {
 		password, _ := u.User.Password()
 		(&http.Request{Header: fixed}).SetBasicAuth(u.User.Username(), password)
@@ -120,25 +118,10 @@ func (h *HTTP) HandleBatch(ctx context.Context, batch []*consumer.Message) error
 	if err := statusError(&c.response); err != nil {
 		return err
 	}
-
-	// Whatever may be a list of statuses is held to being one, since taking it for
-	// a plain success could lose messages.
-	var a answer
-	var err error
-	switch reply := bytes.TrimSpace(c.response.Body()); {
-	case c.cutOff || len(c.response.Header.ContentEncoding()) > 0:
-		err = errors.New("it is too long or compressed")
-	case bytes.HasPrefix(reply, []byte("[")) || c.response.StatusCode() == http.StatusMultiStatus && !bytes.HasPrefix(reply, []byte("{")):
-		err = json.Unmarshal(reply, &a.Results)
-	case bytes.HasPrefix(reply, []byte("{")) && bytes.Contains(reply, []byte(`"results"`)) || c.response.StatusCode() == http.StatusMultiStatus:
-		err = json.Unmarshal(reply, &a)
-	default:
-		return nil
+	if coding := string(c.response.Header.ContentEncoding()); c.cutOff || coding != "" && !strings.EqualFold(coding, "identity") {
+		return errors.New("the reply to a batch is too long or compressed")
 	}
-	if err != nil {
-		return quoting([]byte(err.Error()), "the reply to a batch is not a list of ids and statuses")
-	}
-	return outcomes(a.Results, first, len(batch))
+	return parseBatchReply(c.response.Body(), c.response.StatusCode() == http.StatusMultiStatus, first, len(batch))
 }
 
 // prepare begins a request. Every name and value in it has been checked or escaped.

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -185,6 +186,13 @@ func TestBatchReplies(t *testing.T) {
 		`{"results":[{"id":2,"status":"unavailable"},{"id":2,"status":"ok"},{"id":3}],"n":1}`: "fail unavailable fail",
 		`[]`:                      "fail fail fail",
 		`[{"id":1,"status":"ok"}`: "fail",
+
+		// As frameworks write them.
+		"\ufeff" + `[{"id":1,"status":"ok"}]`:  "ok fail fail",
+		`{"Results":[{"ID":1,"Status":"OK"}]}`: "ok fail fail",
+		`"[{\"id\":1,\"status\":\"fail\"}]"`:   "fail",
+		`"{\"results\": []}"`:                  "fail",
+		`"saved"`:                              "ok",
 	} {
 		h := serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) })
 		err := h.HandleBatch(within(t, time.Minute), []*consumer.Message{{}, {}, {}})
@@ -246,4 +254,15 @@ func FuzzEncodings(f *testing.F) {
 			t.Errorf("as JSON: %s", line)
 		}
 	})
+}
+
+// RFC 9110 lets a server choose any coding for a request that names none.
+func TestRepliesAreAskedForUncompressed(t *testing.T) {
+	h := serving(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", cmp.Or(r.Header.Get("Accept-Encoding"), "gzip"))
+		fmt.Fprint(w, `[{"id":1,"status":"ok"}]`)
+	})
+	if got := outcomesOf(h.HandleBatch(within(t, time.Minute), []*consumer.Message{{}, {}})); got != "ok fail" {
+		t.Error(got)
+	}
 }
