@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
@@ -10,7 +11,7 @@ import (
 )
 
 func (p Program) checkCommand() *cobra.Command {
-	var connect bool
+	var connect, quiet bool
 	cmd := takeSettings(&cobra.Command{
 		Use:   "check",
 		Short: "Validate the settings and show the effective ones, with secrets hidden",
@@ -21,20 +22,25 @@ func (p Program) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := showSettings(cmd, w.settings); err != nil || !connect {
+			shown := cmd.OutOrStdout()
+			if quiet {
+				shown = io.Discard
+			}
+			if err := showSettings(shown, w.settings); err != nil || !connect {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout())
+			fmt.Fprintln(shown)
 			return checkConnections(cmd.Context(), cmd.OutOrStdout(), w)
 		},
 	})
 	cmd.Flags().BoolVar(&connect, "connect", false, "also try the brokers, login, topics, ACLs and handler; it consumes nothing")
+	cmd.Flags().BoolVar(&quiet, "quiet", false, "do not show the settings")
 	return cmd
 }
 
 // showSettings leaves out what routes inherit, since each route shows it.
-func showSettings(cmd *cobra.Command, s *config.Settings) error {
-	encoder := yaml.NewEncoder(cmd.OutOrStdout())
+func showSettings(out io.Writer, s *config.Settings) error {
+	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
 	return encoder.Encode(struct {
 		Kafka    config.Kafka

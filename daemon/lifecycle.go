@@ -22,6 +22,8 @@ type job func(stop, hurry context.Context) error
 // live is the life of a command that runs handlers: it opens what they need, runs
 // the job until a signal, and closes it all within the grace period.
 func (p Program) live(ctx context.Context, w *wiring, work job) error {
+	// Go would die of a log that has lost its reader. signal.Ignore would pass on to children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	defer signal.Stop(signals)

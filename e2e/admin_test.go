@@ -178,8 +178,11 @@ func TestCheckConnectsAndConsumesNothing(t *testing.T) {
 	good := s.sluice(nil, "check", "--connect")
 	good.wantExit(0)
 	wantText(t, good.stdout.String(), "ok    brokers", "ok    group", "ok    topic "+s.topic, "which will be created", "ok    handler")
-	bad := s.sluice([]string{"topics=no-such-topic", "handler.http.url=unix://" + t.TempDir() + "/none"}, "check", "--connect")
+	bad := s.sluice([]string{"topics=no-such-topic", "handler.http.url=unix://" + t.TempDir() + "/none"}, "check", "--connect", "--quiet")
 	bad.wantExit(1)
+	if shown := "start_from"; !strings.Contains(good.stdout.String(), shown) || strings.Contains(bad.stdout.String(), shown) {
+		t.Error("--quiet does not decide whether the settings are shown")
+	}
 	wantText(t, bad.stdout.String(), "FAIL  topic no-such-topic", "create it", "FAIL  handler", "start it")
 	if len(s.app.tries)+len(s.Commits(s.group, s.topic))+len(s.Ends(s.dlq())) > 0 {
 		t.Error("the check consumed, committed or created something")

@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -20,6 +22,18 @@ func TestSystemdUnitIsSoundAndHardened(t *testing.T) {
 		t.Error(verify.log.String())
 	}
 	run(t, nil, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+}
+
+// The watchdog sends SIGABRT, and Go then exits as it does for any crash.
+func TestSystemdUnitRestartsAfterItsWatchdog(t *testing.T) {
+	daemon := newScene(t, 1).start().joined()
+	daemon.signal(syscall.SIGABRT)
+	<-daemon.exited
+	code, unit := daemon.cmd.ProcessState.ExitCode(), readFile(t, "../deploy/systemd/sluice.service")
+	excused := regexp.MustCompile(fmt.Sprintf(`(?m)^(RestartPrevent|Success)ExitStatus=.*\b%d\b`, code)).FindString(unit)
+	if wantText(t, unit, "\nRestart=on-failure\n"); code == 0 || excused != "" {
+		t.Errorf("exit code %d is not restarted: %s", code, excused)
+	}
 }
 
 func TestMonitoringAgreesWithTheMetrics(t *testing.T) {

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 	"time"
@@ -139,4 +142,18 @@ func TestSecondSignalCancelsAtOnce(t *testing.T) {
 	daemon.signal(syscall.SIGINT)
 	daemon.log.line(t, "draining")
 	daemon.stop(3)
+}
+
+func TestLogThatIsClosedStopsNothing(t *testing.T) {
+	s := newScene(t, 1)
+	records := s.produce(keyed(10, 10))
+	reader, writer, err := os.Pipe()
+	must(t, errors.Join(err, reader.Close()))
+	defer writer.Close()
+	daemon := exec.CommandContext(t.Context(), s.binary, "run")
+	daemon.Env, daemon.Stderr = s.env(), writer
+	must(t, daemon.Start())
+	s.awaitNoLag()
+	must(t, errors.Join(daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()))
+	s.app.wantExactly(records)
 }
