@@ -21,12 +21,15 @@ import (
 
 const (
 	password = "correct horse"
+	// RFC 5802 would have a client rewrite this one, but Kafka hashes it as it is.
+	scramPassword = "µ² horse"
 
-	openListener   = "127.0.0.1:19191"
-	tlsListener    = "127.0.0.1:19192"
-	mutualListener = "127.0.0.1:19193"
-	saslListener   = "127.0.0.1:19194"
-	bothListener   = "127.0.0.1:19195"
+	openListener       = "127.0.0.1:19191"
+	tlsListener        = "127.0.0.1:19192"
+	mutualListener     = "127.0.0.1:19193"
+	saslListener       = "127.0.0.1:19194"
+	bothListener       = "127.0.0.1:19195"
+	controllerListener = "127.0.0.1:19201"
 )
 
 // secureCluster starts a broker with a listener of each kind. Users admin and
@@ -34,7 +37,7 @@ const (
 func secureCluster(t *testing.T, serverPEM, clientPEM string) *kafkatest.Cluster {
 	listeners := fmt.Sprintf("PLAINTEXT://%s,TLS://%s,MUTUAL://%s,SASL://%s,BOTH://%s", openListener, tlsListener, mutualListener, saslListener, bothListener)
 	properties := fmt.Sprintf(`
-listeners=%[1]s,CONTROLLER://127.0.0.1:19201
+listeners=%[1]s,CONTROLLER://%[6]s
 advertised.listeners=%[1]s
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,SASL:SASL_PLAINTEXT,BOTH:SASL_SSL
 ssl.keystore.type=PEM
@@ -52,7 +55,7 @@ listener.name.both.scram-sha-512.sasl.jaas.config=%[4]s.scram.ScramLoginModule r
 connections.max.reauth.ms=3000
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:admin;User:CN=client
-`, listeners, serverPEM, clientPEM, "org.apache.kafka.common.security", password)
+`, listeners, serverPEM, clientPEM, "org.apache.kafka.common.security", password, controllerListener)
 	t.Cleanup(func() {
 		stop := exec.Command(kafkaScript, "stop")
 		stop.Env = append(stop.Environ(), "KAFKA_PORT=19190")
@@ -62,7 +65,7 @@ super.users=User:ANONYMOUS;User:admin;User:CN=client
 
 	cluster := kafkatest.At(t, []string{openListener})
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
-		replies, err := cluster.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "admin", Mechanism: mechanism, Iterations: 4096, Password: password}})
+		replies, err := cluster.Admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "admin", Mechanism: mechanism, Iterations: 4096, Password: scramPassword}})
 		must(t, err)
 		must(t, replies.Error())
 	}
@@ -96,8 +99,8 @@ func TestSecurity(t *testing.T) {
 		"TLS":            at(tlsListener, trusting(serverPEM)),
 		"mutual TLS":     at(mutualListener, trusting(serverPEM), presenting(clientPEM)),
 		"PLAIN":          at(saslListener, login("plain", "admin", password)),
-		"SCRAM-SHA-256":  at(saslListener, login("SCRAM-SHA-256", "admin", password)),
-		"SCRAM with TLS": at(bothListener, trusting(serverPEM), login("SCRAM-SHA-512", "admin", password)),
+		"SCRAM-SHA-256":  at(saslListener, login("SCRAM-SHA-256", "admin", scramPassword)),
+		"SCRAM with TLS": at(bothListener, trusting(serverPEM), login("SCRAM-SHA-512", "admin", scramPassword)),
 		"OAUTHBEARER":    at(saslListener, bearing(file(token(time.Hour)))),
 	} {
 		t.Run(name+" works", func(t *testing.T) {
@@ -141,6 +144,7 @@ func TestSecurity(t *testing.T) {
 		"no client certificate": {at(mutualListener, trusting(serverPEM)), "client certificate"},
 		"untrusted client":      {at(mutualListener, trusting(serverPEM), presenting(serverPEM)), "client certificate"},
 		"TLS on the broker":     {at(tlsListener), "expects TLS"},
+		"a controller's port":   {at(controllerListener), "controller"},
 		"TLS on the client":     {at(openListener, trusting(serverPEM)), "does not use TLS"},
 	} {
 		t.Run(name+" is named", func(t *testing.T) {
@@ -151,6 +155,25 @@ func TestSecurity(t *testing.T) {
 			}
 		})
 	}
+
+	// The broker stops reading a connection for as long as it throttles it.
+	t.Run("a fetch quota holds up no heartbeat or commit", func(t *testing.T) {
+		s := scene(t)
+		_, err := s.Admin.AlterClientQuotas(t.Context(), []kadm.AlterClientQuotaEntry{{
+			Entity: kadm.ClientQuotaEntity{{Type: "user", Name: new("admin")}},
+			Ops:    []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 1000}},
+		}})
+		must(t, err)
+		daemon := s.start(append(at(saslListener, login("PLAIN", "admin", password)), "log.level=debug", "kafka.commit_interval=5s")...)
+		s.produce(keyed(1, 1))
+		s.app.awaitHandled(1)
+		s.produce([]*kgo.Record{{Value: make([]byte, 500_000)}})
+		s.awaitDone(1)
+		daemon.stop(0)
+		if _, since, throttled := strings.Cut(daemon.log.String(), "throttles"); !throttled || strings.Contains(since, "retrying") {
+			t.Error("a request failed, or none was throttled")
+		}
+	})
 
 	t.Run("each missing ACL is named", func(t *testing.T) {
 		s := scene(t)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -107,11 +109,16 @@ func (s *session) send(ctx context.Context, proposals []*proposal) (failure erro
 	return failure
 }
 
-// The broker stores a commit as one batch, within its max.message.bytes of about 1 MB.
+// The broker stores a commit as one batch, within its max.message.bytes, by default about 1 MB.
 const (
 	maxCommitBytes = 512 << 10
 	commitOverhead = 64
 )
+
+// mayBeTooLarge is for a broker that allows less. Kafka 4 no longer says why it refuses.
+func mayBeTooLarge(code int16) bool {
+	return kafkago.Error(code) == kafkago.InvalidCommitOffsetSize || kafkago.Error(code) == kafkago.Unknown
+}
 
 func (s *session) sendOne(ctx context.Context, proposals []*proposal) (failure error) {
 	s.mu.Lock()
@@ -119,13 +126,16 @@ func (s *session) sendOne(ctx context.Context, proposals []*proposal) (failure e
 	s.mu.Unlock()
 
 	codes, err := s.exchange(ctx, as, proposals)
+	if half := len(proposals) / 2; half > 0 && slices.ContainsFunc(slices.Collect(maps.Values(codes)), mayBeTooLarge) {
+		return cmp.Or(s.sendOne(ctx, proposals[:half]), s.sendOne(ctx, proposals[half:]))
+	}
 	for _, p := range proposals {
 		code, answered := codes[p.tp]
 		switch {
 		case err != nil:
 			p.err = err
 		case !answered:
-			p.err = errors.New("the broker's reply left it out")
+			p.err = kafka.ErrUnanswered
 		case kafkago.Error(code) == kafkago.TopicAuthorizationFailed:
 			p.err = kafka.Denied("Read", "topic", p.tp.Topic)
 		default:

@@ -141,7 +141,7 @@ func (c *coordinator) fetchCommits(ctx context.Context, topics kafka.Topics, par
 	}
 	for _, tp := range partitions {
 		if commits[tp] == nil {
-			return nil, fmt.Errorf("fetching the commit of %s: the broker's reply left it out", tp)
+			return nil, fmt.Errorf("fetching the commit of %s: %w", tp, kafka.ErrUnanswered)
 		}
 	}
 	return commits, nil

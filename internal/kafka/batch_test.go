@@ -207,7 +207,7 @@ func FuzzReplies(f *testing.F) {
 		Topics: []kmsg.MetadataResponseTopic{{Topic: new("t"), Partitions: []kmsg.MetadataResponseTopicPartition{{}}}},
 	}
 	f.Add(metadata.AppendTo([]byte{0}))
-	f.Add((&kmsg.FetchResponse{Version: 11, Topics: []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{{}}}}}).AppendTo(nil))
+	f.Add((&kmsg.FetchResponse{Version: 10, Topics: []kmsg.FetchResponseTopic{{Partitions: []kmsg.FetchResponseTopicPartition{{}}}}}).AppendTo(nil))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		used := allocated(func() {
 			_, _ = parseMetadata(reply)

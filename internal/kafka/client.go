@@ -66,11 +66,7 @@ func Call[R any](ctx context.Context, c *Client, addr string, request protocol.M
 
 // CallAny is Call for a request that every broker can answer.
 func CallAny[R any](ctx context.Context, c *Client, request protocol.Message) (*R, error) {
-	body, err := c.exchangeAny(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return decode[R](request, body)
+	return askAny(ctx, c, request, func(body []byte) (*R, error) { return decode[R](request, body) })
 }
 
 func decode[R any](request protocol.Message, body []byte) (*R, error) {
@@ -109,7 +105,8 @@ func (c *Client) exchange(ctx context.Context, addr string, request protocol.Mes
 	return buf, nil
 }
 
-func (c *Client) exchangeAny(ctx context.Context, request protocol.Message) ([]byte, error) {
+// askAny asks one broker after another, until read accepts a reply.
+func askAny[R any](ctx context.Context, c *Client, request protocol.Message, read func(body []byte) (*R, error)) (*R, error) {
 	c.mu.Lock()
 	candidates := c.candidates
 	c.mu.Unlock()
@@ -120,7 +117,11 @@ func (c *Client) exchangeAny(ctx context.Context, request protocol.Message) ([]b
 		body, err := c.exchange(attempt, addr, request, nil)
 		cancel()
 		if err == nil {
-			return body, nil
+			reply, unread := read(body)
+			if unread == nil {
+				return reply, nil
+			}
+			err = &brokerError{addr, unread}
 		}
 		c.demote(addr)
 		if failures = append(failures, err); ctx.Err() != nil {
@@ -137,7 +138,7 @@ func (c *Client) demote(addr string) {
 }
 
 // learn makes the candidates the seeds and the given brokers, keeping their order.
-func (c *Client) learn(m metadata) {
+func (c *Client) learn(m *metadata) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.controller = m.brokers[m.controller]

@@ -22,7 +22,7 @@ var versions = map[protocol.ApiKey]int16{
 	protocol.ApiVersions:          0,
 	protocol.CreateTopics:         4,
 	protocol.DescribeConfigs:      2,
-	protocol.Fetch:                11,
+	protocol.Fetch:                10, // from 11 on, a leader may send its reader to a follower
 	protocol.FindCoordinator:      2,
 	protocol.Heartbeat:            3,
 	protocol.JoinGroup:            5,
@@ -106,14 +106,22 @@ func (c *conn) checkVersions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if reply.ErrorCode != 0 {
+		return Code(reply.ErrorCode)
+	}
+	hasGroups := false
 	for _, api := range reply.ApiKeys {
 		key := protocol.ApiKey(api.ApiKey)
 		if version, used := versions[key]; used && (version < api.MinVersion || version > api.MaxVersion) {
 			return Misconfigured("it offers %s versions %d to %d and Sluice needs %d: use Kafka 2.8 or later",
 				key, api.MinVersion, api.MaxVersion, version)
 		}
+		hasGroups = hasGroups || key == protocol.JoinGroup
 	}
-	return Code(reply.ErrorCode)
+	if !hasGroups {
+		return Misconfigured("it serves no consumer groups, so it is a controller's listener: put a broker's in kafka.brokers")
+	}
+	return nil
 }
 
 func callOn[R any](ctx context.Context, c *conn, request protocol.Message) (*R, error) {

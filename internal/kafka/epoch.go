@@ -50,18 +50,22 @@ func (l *lane) validate(ctx context.Context, cursors []*Cursor) error {
 	if err != nil {
 		return err
 	}
-	index := byPartition(cursors)
+	unanswered := byPartition(cursors)
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			c := index[TopicPartition{topic.Name, p.Partition}]
-			switch err := topicError(p.ErrorCode, "Describe", topic.Name); {
+			tp := TopicPartition{topic.Name, p.Partition}
+			switch c, err := unanswered[tp], topicError(p.ErrorCode, "Describe", topic.Name); {
 			case c == nil:
 			case err != nil:
 				c.hold(err)
 			default:
 				c.validate(Position{p.EndOffset, p.LeaderEpoch})
 			}
+			delete(unanswered, tp)
 		}
+	}
+	for _, c := range unanswered {
+		c.hold(ErrUnanswered)
 	}
 	return nil
 }

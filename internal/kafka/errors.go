@@ -60,4 +60,5 @@ func (u unreachable) Error() string {
 
 func (u unreachable) Unwrap() []error { return u }
 
-var errUnanswered = errors.New("the broker's reply left it out")
+// ErrUnanswered is the error of a topic or partition that a reply does not mention.
+var ErrUnanswered = errors.New("the broker's reply left it out")

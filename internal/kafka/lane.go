@@ -141,12 +141,13 @@ func (l *lane) fetch(ctx context.Context) error {
 	}
 	throttle, err := l.readReply(reply, byPartition(cursors))
 	if throttle > 0 {
+		l.log.Debug("the broker throttles fetching, for a quota", zap.String("broker", l.addr), zap.Duration("for", throttle))
 		retry.Sleep(ctx, throttle)
 	}
 	return err
 }
 
-// readReply delivers the records of a version 11 reply.
+// readReply delivers the records of a version 10 reply.
 func (l *lane) readReply(reply []byte, cursors map[TopicPartition]*Cursor) (throttle time.Duration, err error) {
 	r := wire.NewReader(reply)
 	throttle = time.Duration(r.Int32()) * time.Millisecond
@@ -168,7 +169,6 @@ func (l *lane) readReply(reply []byte, cursors map[TopicPartition]*Cursor) (thro
 			for i := range aborted {
 				aborted[i] = abortedTransaction{producer: r.Int64(), firstOffset: r.Int64()}
 			}
-			r.Int32() // preferred replica
 			batches := r.Bytes()
 			if c == nil || r.Err() != nil {
 				return throttle, wire.ErrMalformed

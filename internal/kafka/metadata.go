@@ -105,13 +105,9 @@ func (c *Client) describe(ctx context.Context, request *metadataRequest, names [
 	for i, name := range names {
 		request.Topics[i].Name = name
 	}
-	body, err := c.exchangeAny(ctx, request)
+	m, err := askAny(ctx, c, request, parseMetadata)
 	if err != nil {
 		return nil, err
-	}
-	m, err := parseMetadata(body)
-	if err != nil {
-		return nil, fmt.Errorf("reading a Metadata reply: %w", err)
 	}
 	c.learn(m)
 	return m.topics, nil
@@ -128,7 +124,9 @@ type metadata struct {
 	topics     Topics
 }
 
-func parseMetadata(body []byte) (metadata, error) {
+var errBadMetadata = fmt.Errorf("reading a Metadata reply: %w", wire.ErrMalformed)
+
+func parseMetadata(body []byte) (*metadata, error) {
 	r := wire.NewReader(body)
 	r.SkipTags() // of the header
 	r.Int32()    // throttle time
@@ -155,7 +153,7 @@ func parseMetadata(body []byte) (metadata, error) {
 			r.Int16() // an error, which a missing leader already tells
 			partition, leader := r.Int32(), Leader{Addr: brokers[r.Int32()], Epoch: r.Int32()}
 			if partition < 0 || int(partition) >= len(topic.Leaders) {
-				return metadata{}, wire.ErrMalformed
+				return nil, errBadMetadata
 			}
 			topic.Leaders[partition] = leader
 			for range 3 { // replicas: all, in sync, offline
@@ -167,5 +165,11 @@ func parseMetadata(body []byte) (metadata, error) {
 		r.SkipTags()
 		topics[name] = topic
 	}
-	return metadata{brokers, controller, topics}, r.Err()
+	switch {
+	case r.Err() != nil:
+		return nil, errBadMetadata
+	case len(brokers) == 0: // and it would call every topic missing
+		return nil, errors.New("it knows of no brokers, so it is still starting")
+	}
+	return &metadata{brokers, controller, topics}, nil
 }

@@ -71,7 +71,7 @@ func (c *Client) listOffsets(ctx context.Context, addr string, cursors []*Cursor
 		}
 	}
 	for _, cursor := range unanswered {
-		answer(cursor, 0, errUnanswered)
+		answer(cursor, 0, ErrUnanswered)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func (c *Client) Produce(ctx context.Context, leader Leader, tp TopicPartition, 
 		retry.Sleep(ctx, time.Duration(reply.ThrottleTimeMs)*time.Millisecond)
 	}
 	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return errUnanswered
+		return ErrUnanswered
 	}
 	return topicError(reply.Topics[0].Partitions[0].ErrorCode, "Write", tp.Topic)
 }

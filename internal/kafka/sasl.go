@@ -12,7 +12,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/saslhandshake"
 	"github.com/segmentio/kafka-go/sasl"
 	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
+	"github.com/xdg-go/scram"
 )
 
 // The SASL mechanisms of a [Login].
@@ -40,20 +40,30 @@ func (l Login) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	algorithm := scram.SHA512
+	hash := scram.SHA512
 	switch l.Mechanism {
 	case Plain:
 		return plain.Mechanism{Username: l.Username, Password: secret}.Start(ctx)
 	case OAuthBearer:
 		return bearer{}, []byte("n,,\x01auth=Bearer " + secret + "\x01\x01"), nil
 	case ScramSHA256:
-		algorithm = scram.SHA256
+		hash = scram.SHA256
 	}
-	mechanism, err := scram.Mechanism(algorithm, l.Username, secret)
-	if err != nil { // which quotes the password
-		return nil, nil, errors.New("the username or password holds a character that SCRAM forbids")
+	// kafka-go's mechanism rewrites the password by SASLprep, and Kafka does not.
+	client, err := hash.NewClientUnprepped(l.Username, secret, "")
+	if err != nil {
+		return nil, nil, err
 	}
-	return mechanism.Start(ctx)
+	session := conversation{client.NewConversation()}
+	_, first, err := session.Next(ctx, nil)
+	return session, first, err
+}
+
+type conversation struct{ *scram.ClientConversation }
+
+func (c conversation) Next(_ context.Context, challenge []byte) (bool, []byte, error) {
+	response, err := c.Step(string(challenge))
+	return c.Done(), []byte(response), err
 }
 
 // bearer is the client of RFC 7628, where any challenge is a refusal.

@@ -69,7 +69,7 @@ func (c *Client) create(ctx context.Context, topic createtopics.RequestTopic, va
 		return err
 	}
 	if len(reply.Topics) != 1 {
-		return errUnanswered
+		return ErrUnanswered
 	}
 	switch code := kafkago.Error(reply.Topics[0].ErrorCode); {
 	case code == 0 || code == kafkago.TopicAlreadyExists:
