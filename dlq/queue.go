@@ -85,7 +85,7 @@ func (q *queue) write(p *parcel) {
 				letter.done(nil)
 			}
 		case refusal == nil:
-			q.pause(cmp.Or(q.refresh(), err))
+			q.pause(cmp.Or(q.refresh(q.ctx), err))
 			continue
 		case len(letters) > 1:
 			q.rewrite(letters[:len(letters)/2])
@@ -122,7 +122,7 @@ func (q *queue) pause(err error) {
 
 func (q *queue) produce(sealed []byte) error {
 	known, tp := *q.known.Load(), q.tp
-	tp.Partition %= int32(max(len(known[q.topic].Leaders), 1)) // a recreated topic may have fewer
+	tp.Partition %= int32(len(known[q.topic].Leaders)) // a recreated topic may have fewer
 	return q.client.Produce(q.ctx, known.Leader(tp), tp, sealed)
 }
 

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,41 +31,34 @@ func RoomFor(sourceLimit int) int {
 	return int(min(2*int64(max(sourceLimit, defaultSizeLimit))+HeaderRoom, math.MaxInt32))
 }
 
-// ensureTopic creates the dead-letter topic if it is missing, and describes it.
-func (w *Writer) ensureTopic(ctx context.Context) (kafka.Topics, error) {
-	names := []string{w.topic}
+// awaitTopic is refresh, until it succeeds or waiting cannot help.
+func (w *Writer) awaitTopic(ctx context.Context) error {
 	var pacer retry.Pacer
 	for {
-		topics, err := w.client.Describe(ctx, names)
-		if err == nil {
-			err = topics.Err(names)
-			if errors.Is(err, kafka.ErrNoTopic) {
-				if err = w.create(ctx); err == nil {
-					return w.client.Await(ctx, w.log, names)
-				}
-			}
-		}
+		err := w.refresh(ctx)
 		if err == nil || errors.Is(err, kafka.ErrMisconfigured) || errors.Is(err, kafkago.InvalidTopic) {
-			return topics, err
+			return err
 		}
 		if !pacer.Wait(ctx, w.log, "waiting for the dead-letter topic", err) {
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
 
-// refresh finds the leaders anew after a failed write. People empty a topic by deleting
-// it, so it is created again if need be.
-func (w *Writer) refresh() error {
+// refresh finds the topic's leaders. It creates the topic whenever that is missing,
+// since people empty one by deleting it.
+func (w *Writer) refresh(ctx context.Context) error {
 	names := []string{w.topic}
-	topics, err := w.client.Describe(w.ctx, names)
-	if err != nil {
-		return nil //nolint:nilerr // the write's own error says as much
+	topics, err := w.client.Describe(ctx, names)
+	if err = cmp.Or(err, topics.Err(names)); errors.Is(err, kafka.ErrNoTopic) {
+		if err = w.create(ctx); err == nil {
+			topics, err = w.client.Await(ctx, w.log, names)
+		}
 	}
-	if w.known.Store(&topics); errors.Is(topics.Err(names), kafka.ErrNoTopic) {
-		return w.create(w.ctx)
+	if err == nil {
+		w.known.Store(&topics)
 	}
-	return nil
+	return err
 }
 
 func (w *Writer) create(ctx context.Context) error {

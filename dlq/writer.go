@@ -53,12 +53,10 @@ func (w *Writer) Open(ctx context.Context, sources []string) error {
 		return fmt.Errorf("dead-letter topic %q is also a source of its route, so letters would come back", w.topic)
 	}
 	w.Share(sources...)
-	topics, err := w.ensureTopic(ctx)
-	if err != nil {
+	if err := w.awaitTopic(ctx); err != nil {
 		return fmt.Errorf("dead-letter topic %q: %w", w.topic, err)
 	}
-	w.known.Store(&topics)
-	for partition := range topics[w.topic].Leaders {
+	for partition := range (*w.known.Load())[w.topic].Leaders {
 		tp := kafka.TopicPartition{Topic: w.topic, Partition: int32(partition)}
 		w.partitions = append(w.partitions, partition)
 		refused := &queue{Writer: w, tp: tp, codec: compress.Zstd} // slower, but a letter may fit only this way
