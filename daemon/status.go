@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -57,7 +58,12 @@ func statusCommand() *cobra.Command {
 func fetchStatus(ctx context.Context, address string) (*admin.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	url := "http://" + strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/") + "/status"
+	address = strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/")
+	// A pod's address is in brackets whatever its family, and a URL allows them only for IPv6.
+	if host, port, err := net.SplitHostPort(address); err == nil {
+		address = net.JoinHostPort(host, port)
+	}
+	url := "http://" + address + "/status"
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, usageError{fmt.Errorf("--admin: %w", err)}

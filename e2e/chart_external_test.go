@@ -218,6 +218,7 @@ terminationGracePeriodSeconds: 10`, strings.Join(s.Brokers, ","), s.group, s.top
 		daemon := launch(t, env, append([]string{s.binary}, container.Args...)...)
 		eventually(t, "the probes", func() bool { return passes(container.Readiness) && passes(container.Liveness) })
 		s.app.awaitHandled(messages)
+		wantText(t, run(t, env, s.binary, "status", "--json"), s.group) // as kubectl exec runs it
 		defer time.AfterFunc(time.Duration(spec.Grace-5)*time.Second, func() { daemon.signal(syscall.SIGKILL) }).Stop()
 		daemon.stop(code)
 	}
