@@ -77,6 +77,7 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [sluice]
           args: [run]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: SLUICE_CONFIG
               value: /etc/sluice/config/config.yaml

@@ -50,6 +50,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [sluice]
           args: [run]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: SLUICE_CONFIG
               value: /etc/sluice/config/config.yaml
