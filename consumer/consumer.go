@@ -82,12 +82,10 @@ func (c *Config) Validate() error {
 type Consumer struct {
 	config  Config
 	log     *zap.Logger
+	client  *kafka.Client
 	member  *group.Member
 	runners []*runner
 	topics  []string
-
-	// A broker stops reading a connection while it throttles it, so the member has its own.
-	client, memberClient *kafka.Client
 
 	hurry     context.Context
 	hurryNow  context.CancelFunc
@@ -108,8 +106,7 @@ func New(config Config) (*Consumer, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	cluster := kafka.Config(config.Cluster)
-	c := &Consumer{config: config, log: config.Log, client: kafka.NewClient(cluster), memberClient: kafka.NewClient(cluster)}
+	c := &Consumer{config: config, log: config.Log, client: kafka.NewClient(kafka.Config(config.Cluster))}
 	if c.log == nil {
 		c.log = zap.NewNop()
 	}
@@ -133,7 +130,7 @@ func New(config Config) (*Consumer, error) {
 			runnerOf[topic] = r
 		}
 	}
-	c.member = group.NewMember(c.memberClient, c.log, group.Config{
+	c.member = group.NewMember(c.client, c.log, group.Config{
 		Group: config.Group, InstanceID: config.InstanceID, Topics: c.topics, StartAtLatest: config.StartAtLatest,
 		SessionTimeout: config.SessionTimeout, CommitInterval: config.CommitInterval,
 		Start: func(lease *group.Lease, tp kafka.TopicPartition, from offsets.Commit) group.Work {
@@ -161,7 +158,6 @@ const ballast = 16 << 20
 
 func (c *Consumer) run(ctx context.Context) error {
 	defer c.client.Close()
-	defer c.memberClient.Close()
 	defer c.hurryNow()
 	_, err := c.client.Await(ctx, c.log, c.topics)
 	for _, r := range c.runners {

@@ -35,22 +35,29 @@ type Client struct {
 	config Config
 
 	mu         sync.Mutex
-	idle       map[string][]*conn // by address; nil once closed
-	candidates []string           // brokers to ask, the last to fail last; never changed in place
+	idle       map[line][]*conn // nil once closed
+	candidates []string         // brokers to ask, the last to fail last; never changed in place
 	controller string
+}
+
+// A line is the connections that can stand in for each other. Fetches have their own,
+// because a broker stops reading one while it throttles it, and a heartbeat must not wait.
+type line struct {
+	addr    string
+	fetches bool
 }
 
 // NewClient returns a Client that connects on demand.
 func NewClient(config Config) *Client {
-	return &Client{config: config, idle: map[string][]*conn{}, candidates: slices.Clone(config.Brokers)}
+	return &Client{config: config, idle: map[line][]*conn{}, candidates: slices.Clone(config.Brokers)}
 }
 
 // Close closes the idle connections, and the others as their requests end.
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for addr := range c.idle {
-		c.dropIdle(addr)
+	for l := range c.idle {
+		c.dropIdle(l.addr)
 	}
 	c.idle = nil
 }
@@ -84,7 +91,8 @@ func (c *Client) exchange(ctx context.Context, addr string, request protocol.Mes
 		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 	}
-	cn, err := c.acquire(ctx, addr)
+	l := line{addr, request.ApiKey() == protocol.Fetch}
+	cn, err := c.acquire(ctx, l)
 	if err == nil {
 		buf, err = cn.exchange(ctx, request, buf)
 	}
@@ -100,7 +108,7 @@ func (c *Client) exchange(ctx context.Context, addr string, request protocol.Mes
 	case c.idle == nil:
 		cn.close()
 	default:
-		c.idle[addr] = append(c.idle[addr], cn)
+		c.idle[l] = append(c.idle[l], cn)
 	}
 	return buf, nil
 }
@@ -155,12 +163,12 @@ func (c *Client) learn(m *metadata) {
 	c.candidates = candidates
 }
 
-func (c *Client) acquire(ctx context.Context, addr string) (*conn, error) {
+func (c *Client) acquire(ctx context.Context, l line) (*conn, error) {
 	c.mu.Lock()
-	for len(c.idle[addr]) > 0 {
-		last := len(c.idle[addr]) - 1
-		cn := c.idle[addr][last]
-		c.idle[addr] = c.idle[addr][:last]
+	for len(c.idle[l]) > 0 {
+		last := len(c.idle[l]) - 1
+		cn := c.idle[l][last]
+		c.idle[l] = c.idle[l][:last]
 		if cn.fresh() {
 			c.mu.Unlock()
 			return cn, nil
@@ -168,12 +176,14 @@ func (c *Client) acquire(ctx context.Context, addr string) (*conn, error) {
 		cn.close()
 	}
 	c.mu.Unlock()
-	return connect(ctx, c.config, addr)
+	return connect(ctx, c.config, l.addr)
 }
 
 func (c *Client) dropIdle(addr string) {
-	for _, cn := range c.idle[addr] {
-		cn.close()
+	for _, l := range []line{{addr, false}, {addr, true}} {
+		for _, cn := range c.idle[l] {
+			cn.close()
+		}
+		delete(c.idle, l)
 	}
-	delete(c.idle, addr)
 }
