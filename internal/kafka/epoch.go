@@ -50,22 +50,18 @@ func (l *lane) validate(ctx context.Context, cursors []*Cursor) error {
 	if err != nil {
 		return err
 	}
-	unanswered := byPartition(cursors)
+	found := findings{}
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			tp := TopicPartition{topic.Name, p.Partition}
-			switch c, err := unanswered[tp], topicError(p.ErrorCode, "Describe", topic.Name); {
-			case c == nil:
-			case err != nil:
-				c.hold(err)
-			default:
-				c.validate(Position{p.EndOffset, p.LeaderEpoch})
-			}
-			delete(unanswered, tp)
+			found[TopicPartition{topic.Name, p.Partition}] = finding{Position{p.EndOffset, p.LeaderEpoch}, p.ErrorCode}
 		}
 	}
-	for _, c := range unanswered {
-		c.hold(ErrUnanswered)
+	for _, c := range cursors {
+		if epochEnd, err := found.of(c.tp); err != nil {
+			c.hold(err)
+		} else {
+			c.validate(epochEnd)
+		}
 	}
 	return nil
 }

@@ -60,20 +60,33 @@ func (c *Client) listOffsets(ctx context.Context, addr string, cursors []*Cursor
 	if err != nil {
 		return err
 	}
-	unanswered := byPartition(cursors)
+	found := findings{}
 	for _, topic := range reply.Topics {
 		for _, p := range topic.Partitions {
-			tp := TopicPartition{topic.Topic, p.Partition}
-			if cursor := unanswered[tp]; cursor != nil {
-				delete(unanswered, tp)
-				answer(cursor, p.Offset, topicError(p.ErrorCode, "Describe", tp.Topic))
-			}
+			found[TopicPartition{topic.Topic, p.Partition}] = finding{Position{p.Offset, p.LeaderEpoch}, p.ErrorCode}
 		}
 	}
-	for _, cursor := range unanswered {
-		answer(cursor, 0, ErrUnanswered)
+	for _, cursor := range cursors {
+		at, err := found.of(cursor.tp)
+		answer(cursor, at.Offset, err)
 	}
 	return nil
+}
+
+// A finding is a leader's answer to a question about a place in a partition.
+type finding struct {
+	Position
+	code int16
+}
+
+type findings map[TopicPartition]finding
+
+func (f findings) of(tp TopicPartition) (Position, error) {
+	found, answered := f[tp]
+	if !answered {
+		return Position{}, ErrUnanswered
+	}
+	return found.Position, topicError(found.code, "Describe", tp.Topic)
 }
 
 // learnEnds keeps the lag of paused partitions true.
