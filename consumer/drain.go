@@ -33,7 +33,6 @@ func (c *Consumer) warnOfLongTimeouts() {
 func (c *Consumer) drain(endMembership func() error) error {
 	working, tenth := c.config.Grace-c.config.Reserve(), c.config.Reserve()/10
 	cancelAt := time.Now().Add(working)
-	c.log.Info("draining", zap.Duration("grace", c.config.Grace))
 
 	c.member.Drain()
 	for _, r := range c.runners {
@@ -42,6 +41,7 @@ func (c *Consumer) drain(endMembership func() error) error {
 		lastStart := time.AfterFunc(working-r.route.Timeout, r.recallAll)
 		defer lastStart.Stop()
 	}
+	c.log.Info("draining", zap.Duration("grace", c.config.Grace))
 
 	var unfinished []error
 	if !c.awaitIdle(c.hurry, cancelAt) {
