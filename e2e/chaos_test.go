@@ -98,6 +98,7 @@ func runChaos(s *scene, seed uint64, count int, kinds map[string]fault) (lost in
 	t := s.t
 	t.Logf("seed %d: repeat this schedule with -chaos.seed=%[1]d", seed)
 	c := &chaos{scene: s, rng: rand.New(rand.NewPCG(seed, 0))}
+	s.EndOverdueRebalances()
 	s.app.does(func(d *delivery) int {
 		switch {
 		case string(d.body) == "invalid":
